@@ -10,6 +10,7 @@ import xarray as xr
 from pydantic import Field, model_validator
 from tqdm import tqdm
 
+from experiments.fields import Seed, Steps
 from fusjax.acoustics import Medium
 from fusjax.bos.dots import Dots, measure_dots, read_dots
 from fusjax.bos.examples import render_examples, simulate_beams
@@ -121,13 +122,13 @@ class Scene(Settings):
 
 class Config(Settings):
     model: Literal["default", "paper"]
-    seed: Annotated[int, Field(ge=0, le=2**30)]
+    seed: Seed
     sources: Annotated[int, Field(ge=1, le=8)]
     harmonics: _Harmonics
     rigs: Annotated[int, Field(ge=1, le=50_000)]
     width: Annotated[int, Field(ge=4, le=2048)]
     depth: Annotated[int, Field(ge=1, le=16)]
-    steps: Annotated[int, Field(ge=1, le=10_000_000)]
+    steps: Steps
     paper: PaperSettings
     scene: Scene
     source: SourceSettings

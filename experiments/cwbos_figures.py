@@ -13,16 +13,17 @@ from pydantic import Field
 from tqdm import tqdm
 
 from experiments.cwbos import Baseline
+from experiments.fields import Seed
 from fusjax.acoustics import FocusedDisc, Medium, beam_widths, full_width, linear_projection
 from fusjax.bos.dots import measure_dots
 from fusjax.bos.maps import make_map
-from fusjax.bos.metrics import measure_focus, profiles
 from fusjax.bos.models import load_estimator, save_estimator
 from fusjax.bos.optics import Projection, Rig
 from fusjax.bos.paper import HARMONICS, measure_psf
 from fusjax.bos.render import Camera
 from fusjax.bos.scenes import focal_grid, photograph, project_beam, score_map, true_map
 from fusjax.io.settings import Settings, Unit
+from fusjax.qa.metrics import measure_focus, profiles
 from fusjax.report.page import Draw, Report
 from fusjax.report.panels import draw_curves, draw_maps
 
@@ -39,7 +40,7 @@ _SILICONE = 0.5 * np.exp(2j)
 
 class Config(Settings):
     figures: Annotated[list[Literal[6, 7, 8, 9, 10]], Field(min_length=1)]
-    seed: Annotated[int, Field(ge=0, le=2**30)]
+    seed: Seed
     model: Path | None
     paper_1160: Path | None
     paper_2250: Path | None

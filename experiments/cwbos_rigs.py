@@ -2,12 +2,13 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import xarray as xr
 from pydantic import Field
 
 from experiments.cwbos import Scene
+from experiments.fields import Seed
 from fusjax.acoustics import Medium
 from fusjax.bos.maps import make_map
 from fusjax.bos.models import load_estimator
@@ -35,7 +36,7 @@ class Case(Settings):
 
 class Config(Settings):
     model: Path | None
-    seed: Annotated[int, Field(ge=0, le=2**30)]
+    seed: Seed
     only: list[str] | None
     rig: RigSettings
     scene: Scene

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from experiments.padi import ProbeChoice, Seed, Steps
+from experiments.fields import ProbeChoice, Seed, Steps
 from fusjax import design
 from fusjax.acoustics import FocusedDisc
 from fusjax.io.beam import FluidSettings

@@ -10,6 +10,7 @@ import xarray as xr
 from pydantic import Field, model_validator
 from tqdm import tqdm
 
+from experiments.fields import Seed
 from fusjax.acoustics import FocusedDisc, Medium
 from fusjax.bos.dots import Dots, measure_dots, read_dots
 from fusjax.bos.finetune import HELD_FIXED, Tuning, finetune
@@ -36,7 +37,7 @@ class Config(Settings):
     rig_file: Path | None
     steps: Annotated[int, Field(ge=1, le=100_000)]
     learning_rate: Annotated[float, Unit("", 1e-7, 1e-2)]
-    seed: Annotated[int, Field(ge=0, le=2**30)]
+    seed: Seed
     seeds: Annotated[int, Field(ge=1, le=20)]
     pupil: Annotated[float, Unit("", 0.3, 2)]
     dot: Annotated[int, Field(ge=1, le=4)]

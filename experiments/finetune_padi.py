@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from experiments.padi import Seed, Steps
+from experiments.fields import Seed, Steps
 from fusjax.errors import naming
 from fusjax.io.files import write_text
 from fusjax.io.probe import ProbeSettings, load_probe, paper_probe

@@ -1,15 +1,11 @@
 """Train a PaDI imager, and score it on windows that it never saw."""
 
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
-
+from experiments.fields import ProbeChoice, Seed, Steps, Windows
 from fusjax.errors import naming
 from fusjax.io.curves import load_g2
-from fusjax.io.probe import ProbeSettings, load_probe, paper_probe
 from fusjax.io.results import save_result
 from fusjax.io.settings import Settings
 from fusjax.padi.evaluation import as_curves, evaluate, unseen_set
@@ -23,18 +19,6 @@ from fusjax.report.images import draw_gallery
 from fusjax.report.page import Report
 
 _INVERTED = 64
-
-
-def _probe(value: Any) -> ProbeSettings:
-    return paper_probe().changed(**value) if isinstance(value, Mapping) else load_probe(str(value))
-
-
-ProbeChoice = Annotated[ProbeSettings, BeforeValidator(_probe)]
-"""The path of a probe.yaml, or changes to the paper's probe."""
-
-Steps = Annotated[int, Field(ge=1, le=10_000_000)]
-Seed = Annotated[int, Field(ge=0, le=2**30)]
-Windows = Annotated[int, Field(ge=16, le=8192)]
 
 
 class Config(Settings):

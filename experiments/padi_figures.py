@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from experiments.padi import Seed, Steps, Windows
+from experiments.fields import Seed, Steps, Windows
 from fusjax.dcs.flow import fit_flow
 from fusjax.io.probe import ProbeSettings, paper_probe
 from fusjax.io.results import save_result
@@ -20,7 +20,6 @@ from fusjax.padi.inversion import invert
 from fusjax.padi.networks import Imager
 from fusjax.padi.phantoms import flowing_tubes, pulsed_video
 from fusjax.padi.scores import edge_width, reference_scores, score_images
-from fusjax.padi.simulator import lag_times
 from fusjax.padi.targets import Family
 from fusjax.padi.training import Model, train_imager
 from fusjax.report.images import draw_gallery, save_animation
@@ -103,7 +102,7 @@ class Studies:
         save_result(images, self.out / "video.nc", "images", probe)
         save_animation(images, self.out / "video.gif")
         truth, found = curves.rate.to_numpy(), images.rate.fillna(0).to_numpy()
-        gamma = fit_flow(probe.build(), lag_times(probe), curves.g2.to_numpy()).gamma
+        gamma = fit_flow(probe.build(), probe.spad.lag_times, curves.g2.to_numpy()).gamma
         rows, time = {"truth": truth[5:], "image": found[5:]}, curves.time.to_numpy()
         return score_images(found, truth) | reference_scores(truth), {
             "Figure 5D: frames of a 3 s video": partial(

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from experiments.padi import ProbeChoice
+from experiments.fields import ProbeChoice
 from fusjax import sensitivity
 from fusjax.bos.render import Camera
 from fusjax.io.beam import MediumSettings, SourceSettings

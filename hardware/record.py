@@ -15,10 +15,12 @@ import xarray as xr
 from tqdm import tqdm
 
 from fusjax.errors import InputError
-from fusjax.io.frames import FOOTER_BYTES, map_array
+from fusjax.io.arrays import map_array
+from fusjax.io.frames import FOOTER_BYTES
 from fusjax.io.probe import ProbeSettings
 from fusjax.io.recordings import correlate_file
 from fusjax.io.results import load_result, save_result
+from fusjax.padi.imaging import image_dataset
 from fusjax.padi.simulator import field_grid
 from fusjax.padi.targets import Family, draw_targets
 from hardware.bench_settings import BenchSettings
@@ -126,11 +128,7 @@ def record(
     times = np.array([entry["started"] for entry in entries])
     result = result.assign_coords(time=("time", times - times.min(), {"units": "s"}))
     if rates is not None:
-        points, metres = np.asarray(field_grid(probe).points, float), {"units": "m"}
-        result["rate"] = ("time", "x", "y"), rates, {"units": "Hz"}
-        result = result.assign_coords(
-            x=("x", points[:, 0, 0], metres), y=("y", points[0, :, 1], metres)
-        )
+        result["rate"] = image_dataset(probe, rates, result.time).rate
     # Simulated fibres do lie in the reading order that calibration gives them.
     result = result.sortby("time").assign_attrs({"lookup": "simulated"} if simulated else {})
     save_result(result, folder / "g2.nc", "g2", probe)

@@ -11,7 +11,6 @@ import xarray as xr
 from experiments.benchmarks import Job
 from experiments.benchmarks.acoustics import CASE_B
 from fusjax.acoustics import FocusedDisc, Medium
-from fusjax.bos.compare import compare_maps
 from fusjax.bos.dots import read_dots
 from fusjax.bos.field import fit_field
 from fusjax.bos.maps import make_map
@@ -24,6 +23,7 @@ from fusjax.io.references import load_map, load_reference
 from fusjax.io.results import save_result
 from fusjax.io.rig import RigSettings
 from fusjax.io.settings import load_settings
+from fusjax.qa.compare import compare_maps
 
 RIG = Path(__file__).parents[2] / "conf/rig/paper.yaml"
 

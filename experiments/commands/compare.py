@@ -35,10 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Report:
     from dataclasses import asdict
 
-    from fusjax.bos.compare import Tolerances, compare_maps
     from fusjax.io.references import load_map, load_reference
     from fusjax.io.results import save_result
     from fusjax.io.settings import Unit
+    from fusjax.qa.compare import Tolerances, compare_maps
     from fusjax.report.compare import comparison_report
 
     given = {}

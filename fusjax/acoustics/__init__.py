@@ -18,7 +18,7 @@ from fusjax.acoustics.sources import (
     steer,
 )
 from fusjax.acoustics.sweep import sweep
-from fusjax.acoustics.widths import beam_widths, full_width
+from fusjax.qa.widths import beam_widths, full_width
 
 __all__ = [
     "Accuracy",

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex, Float
 
+from fusjax.arrays import root
+
 Values = TypeVar("Values", Array, np.ndarray, float)
 _DERATING = 0.3  # dB/cm/MHz, by the definition of the mechanical index
 
@@ -39,8 +41,7 @@ def _crest(waves: Array) -> Array:
 
 def rms(harmonics: Complex[Array, "... n"]) -> Float[Array, "..."]:
     """The root mean square of each waveform, with a finite gradient at zero."""
-    square = jnp.sum(harmonics.real**2 + harmonics.imag**2, axis=-1) / 2
-    return jnp.where(square == 0, 0.0, jnp.sqrt(jnp.where(square == 0, 1.0, square)))
+    return root(jnp.sum(harmonics.real**2 + harmonics.imag**2, axis=-1) / 2)
 
 
 def mechanical_index(p_min: Values, frequency: Any, depth: Any) -> Values:

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import special
 
-from fusjax.acoustics.media import real
+from fusjax.arrays import real
 
 Symmetry = Literal["round", "mirrored", "none"]
 

@@ -1,18 +1,13 @@
 """What the sound travels through: a fluid, the layers after it, and thin screens."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, ArrayLike, Complex, Float
 
+from fusjax.arrays import real
+
 NEPERS_PER_METRE = 11.512925465  # in 1 dB/cm
-
-
-def real(value: Any) -> Array:
-    """A float array, so that gradients reach it and its type never changes between calls."""
-    return jnp.asarray(value, float)
 
 
 class Medium(eqx.Module):

@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 
 from fusjax.acoustics.checks import GridTooLarge, check_positions, check_size
 from fusjax.acoustics.grid import Grid, Symmetry, make_grid, mode_count
-from fusjax.acoustics.media import Medium, Screen, real
+from fusjax.acoustics.media import Medium, Screen
 from fusjax.acoustics.rusanov import Scheme
 from fusjax.acoustics.scales import Scales
 from fusjax.acoustics.sources import Bowl, FocusedDisc, RoundSource, Source
+from fusjax.arrays import real
 from fusjax.errors import InputError
 
 Solver = Literal["auto", "axisymmetric", "cartesian"]

@@ -1,5 +1,6 @@
 """Beams on grids that are refined, drive by drive, until they meet a tolerance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,8 @@ from fusjax.acoustics.plan import Burst, Plan, Solver, plan_beam, symmetry_of
 from fusjax.acoustics.scales import Scales
 from fusjax.acoustics.sources import Source
 from fusjax.acoustics.sweep import sweep
-from fusjax.acoustics.widths import beam_widths
 from fusjax.errors import InputError
+from fusjax.qa.widths import beam_widths
 
 ESTIMATED = ("p_max", "p_min", "p_rms")
 SHOCK_ALLOWANCE = 10
@@ -234,23 +235,31 @@ class Simulator:
 
     def find_drive(self, p_min: float) -> float:
         """The drive pressure [Pa] whose lowest pressure on the axis is `p_min` [Pa], below zero."""
-        if not -np.inf < p_min < 0:
-            raise InputError(f"p_min must be a pressure below zero, got {p_min}")
-        drive, exponent, last = -p_min * 1e-4, 1.0, None
-        for _ in range(12):
+
+        def lowest(drive: float) -> float:
             figures = self.run([drive]).figures()
             if np.isnan(figures["mechanical_index"][0]):
                 raise InputError("the beam peaks off the axis, so p_min cannot set its drive")
-            reached = float(figures["p_min"][0])
-            if abs(reached / p_min - 1) < self.tolerance / 20:
-                return drive
-            if not reached < 0:
-                break
-            if last is not None:
-                slope = np.log(reached / last[1]) / np.log(drive / last[0])
-                exponent = float(np.clip(slope, 0.3, 1))
-            last, drive = (drive, reached), drive * (p_min / reached) ** (1 / exponent)
-        raise InputError(f"no drive gives {p_min:.4g} Pa on the axis; ask for a weaker p_min")
+            return float(figures["p_min"][0])
+
+        return search_drive(lowest, p_min, tolerance=self.tolerance / 20)
+
+
+def search_drive(lowest: Callable[[float], float], p_min: float, *, tolerance: float) -> float:
+    """The drive [Pa] at which `lowest(drive)` is `p_min` [Pa], by secants in the logarithms."""
+    if not -np.inf < p_min < 0:
+        raise InputError(f"p_min must be a pressure below zero, got {p_min}")
+    drive, exponent, last = -p_min * 1e-4, 1.0, None
+    for _ in range(12):
+        reached = lowest(drive)
+        if abs(reached / p_min - 1) < tolerance:
+            return drive
+        if not reached < 0:
+            break
+        if last is not None:
+            exponent = float(np.clip(np.log(reached / last[1]) / np.log(drive / last[0]), 0.3, 1))
+        last, drive = (drive, reached), drive * (p_min / reached) ** (1 / exponent)
+    raise InputError(f"no drive gives {p_min:.4g} Pa on the axis; ask for a weaker p_min")
 
 
 def _thinned(result: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -17,7 +17,9 @@ from jaxtyping import Array, ArrayLike, Complex, Float, ScalarLike
 
 from fusjax.acoustics.bessel import j0, jinc
 from fusjax.acoustics.linear import direction_cosine
-from fusjax.acoustics.media import Medium, real
+from fusjax.acoustics.media import Medium
+from fusjax.arrays import real, root
+from fusjax.interpolation import cubic_weights
 
 
 class Outline(NamedTuple):
@@ -68,12 +70,10 @@ class RoundSource(Source):
         count = 6 * nodes
         step = k / count
         table = self.radial_spectrum(jnp.abs(jnp.arange(-1, count + 3)) * step, k, nodes)
-        at = jnp.minimum(_root(kx[:, None] ** 2 + ky[None] ** 2) / step, count)
+        at = jnp.minimum(root(kx[:, None] ** 2 + ky[None] ** 2) / step, count)
         index = at.astype(int)
-        a, b, c, d = (table[index + shift] for shift in range(4))
-        t = at - index
-        ends = t * (t - 1) * (d * (t + 1) - a * (t - 2)) / 6
-        return jnp.where(at < count, ends + (t + 1) * (t - 2) * (b * (t - 1) - c * t) / 2, 0)
+        taps = enumerate(cubic_weights(at - index))
+        return jnp.where(at < count, sum(weight * table[index + n] for n, weight in taps), 0)
 
 
 class FocusedDisc(RoundSource):
@@ -108,7 +108,7 @@ class FocusedDisc(RoundSource):
         x = _centred(count) * spacing
         square = x[:, None] ** 2 + x[None] ** 2
         outer, inner = (
-            jnp.clip((edge - _root(square)) / spacing + 0.5, 0, 1)
+            jnp.clip((edge - root(square)) / spacing + 0.5, 0, 1)
             for edge in (self.radius, self.hole_radius)
         )
         cover = outer - jnp.where(self.hole_radius > 0, inner, 0)
@@ -192,7 +192,7 @@ class ElementArray(Source):
             nx, ny, nz = -x / self.focus, -y / self.focus, 1 - z / self.focus
             across = k**2 - (kx * nx + ky * ny + k * cosine * nz) ** 2 / (nx**2 + ny**2 + nz**2)
             place = jnp.exp(-1j * kx * x) * jnp.exp(-1j * ky * y) * jnp.exp(-1j * k * cosine * z)
-            return total + weight * jinc(self.element_radius * _root(across)) * place, None
+            return total + weight * jinc(self.element_radius * root(across)) * place, None
 
         total, _ = jax.lax.scan(add, 0j * cosine, (self.centres, _excitation(self)))
         return jnp.pi * self.element_radius**2 * total * _pressure_per_velocity(cosine)
@@ -277,10 +277,6 @@ def _sag(radius: Array, focus: Array) -> Array:
 
 def _cap_outline(radius: float, focus: float) -> Outline:
     return Outline(radius / math.sqrt(max(1 - (radius / focus) ** 2, 1e-6)), focus)
-
-
-def _root(square: Array) -> Array:
-    return jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1.0)), 0.0)
 
 
 def _centred(count: int) -> np.ndarray:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -174,8 +173,7 @@ def _slices(model: SmearNetwork, dots: Dots, fit: Fit) -> _Slice:
 
 def _read(model: SmearNetwork, rig: Rig, on: Array, off: Array, noise: Array) -> Array:
     """The mean square, the logs of its two errors, and the log-odds of being smeared."""
-    rig = eqx.tree_at(lambda r: r.f_number, rig, rig.f_number / jnp.exp(model.log_pupil[...]))
-    found = model(on, off, noise, rig_context(rig))
+    found = model(on, off, noise, rig_context(rig.with_pupil(model.log_pupil[...])))
     errors = jnp.log(found.noise), jnp.log(found.systematic)
     return jnp.stack([found.mean_square, *errors, found.smeared])
 

@@ -6,11 +6,11 @@ import xarray as xr
 
 from fusjax.bos.dots import Dots
 from fusjax.bos.estimator import Estimator
-from fusjax.bos.metrics import find_heading
 from fusjax.bos.optics import Rig, dot_response
 from fusjax.bos.plane import Plane, interpolation, lay_plane, upsample
 from fusjax.bos.restore import Observation, restore
 from fusjax.errors import InputError
+from fusjax.qa.metrics import find_heading
 
 DETECTION = 7.5
 """Standard errors by which some spot must stand out for a beam to count as detected."""

@@ -5,16 +5,15 @@ displacement, whatever the lens and the dot's shape. The network reads from it t
 pressure in units of displacement, (sensitivity x pressure)², which hides frequency and distance.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Complex, Float
 
+from fusjax.arrays import in_chunks
 from fusjax.bos.dots import Dots
 from fusjax.bos.estimator import Readings
 from fusjax.bos.optics import Rig
@@ -31,7 +30,6 @@ _X, _Z = _KX.ravel()[_USED], _KZ.ravel()[_USED]
 _ON_AXES = np.flatnonzero(_X * _Z == 0)
 # Second moments are fitted four times, over ever lower frequencies, for ever wider smears.
 _BANDS = np.exp(-(_X**2 + _Z**2)[:, None] / (2 * np.array([np.inf, 2.5, 1.3, 0.75]) ** 2))
-_CHUNK = 2048
 
 
 class Prediction(NamedTuple):
@@ -156,7 +154,7 @@ class SmearNetwork(nnx.Module):
         return Prediction(mean_square, errors[0], errors[1], smeared, trace[..., 0], floor)
 
     def read(self, dots: Dots, rig: Rig) -> Readings:
-        """Read every dot, in chunks of one size so that no count of dots compiles again."""
+        """Read every dot. Refuses a rig unlike those of training."""
         host = jax.device_get(rig)
         lever = float(host.beam_to_screen / (host.period * host.pixel_pitch))
         if not LEVERS[0] / 2 <= lever <= LEVERS[1] * 2:
@@ -166,24 +164,18 @@ class SmearNetwork(nnx.Module):
             )
         graph, state = nnx.split(self)
 
-        def read_chunk(start: int) -> np.ndarray:
-            rows = np.arange(start, start + _CHUNK) % len(dots.on)
-            spectra = dots.on[rows], dots.off[dots.region[rows]], np.float32(dots.noise[rows])
-            return np.asarray(_read(graph, state, rig, *spectra))
+        def read(on: np.ndarray, region: np.ndarray, noise: np.ndarray) -> list[Array]:
+            return _read(graph, state, rig, on, dots.off[region], noise.astype(np.float32))
 
-        # One chunk cannot fill a device, so after the one that compiles, two run at once.
-        with ThreadPoolExecutor(2) as pool:
-            chunks = [read_chunk(0), *pool.map(read_chunk, range(_CHUNK, len(dots.on), _CHUNK))]
-        *values, faint, smeared = np.concatenate(chunks, axis=1)[:, : len(dots.on)]
+        *values, faint, smeared = in_chunks(read, dots.on, dots.region, dots.noise, size=2048)
         pupil = host.pupil * np.exp(np.asarray(self.log_pupil.get_value()))
         return Readings(*values, smeared=smeared > 0, pupil=float(pupil), faint=faint)
 
 
 @jax.jit(static_argnums=0)
-def _read(graph: Any, state: Any, rig: Rig, on: Array, off: Array, noise: Array) -> Array:
+def _read(graph: Any, state: Any, rig: Rig, on: Array, off: Array, noise: Array) -> list[Array]:
     model = nnx.merge(graph, state)
-    corrected = eqx.tree_at(lambda r: r.f_number, rig, rig.f_number / jnp.exp(model.log_pupil[...]))
     with jax.default_matmul_precision("highest"):
-        found = model(on, off, noise, rig_context(corrected))
+        found = model(on, off, noise, rig_context(rig.with_pupil(model.log_pupil[...])))
     squares = found.mean_square, found.noise, found.systematic, found.plain
-    return jnp.stack([*(value / rig.sensitivity**2 for value in squares), found.smeared])
+    return [*(value / rig.sensitivity**2 for value in squares), found.smeared]

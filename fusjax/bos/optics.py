@@ -4,11 +4,16 @@ Positions are (x, z) pairs: x runs down a photograph's rows and z along its colu
 the dot grid, from the photograph's centre. Light travels along y.
 """
 
+from dataclasses import KW_ONLY
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float, ScalarLike
+
+from fusjax.arrays import NOT_NEGATIVE, check, leaf, real
+from fusjax.interpolation import cubic_weights
 
 WATER_INDEX = 1.3325
 PIEZO_OPTIC = 1.4636e-10
@@ -21,46 +26,27 @@ class Rig(eqx.Module):
     `dot` and `period` count screen pixels, and the rest is SI. The defaults are the paper's rig.
     """
 
-    frequency: Float[Array, ""]
-    pixel_pitch: Float[Array, ""]
-    beam_to_screen: Float[Array, ""]
-    water_path: Float[Array, ""]
-    distance_to_tank: Float[Array, ""]
-    focal_length: Float[Array, ""]
-    f_number: Float[Array, ""]
-    sound_speed: Float[Array, ""]
-    refractive_index: Float[Array, ""]
-    piezo_optic: Float[Array, ""]
-    dot: int = eqx.field(static=True)
-    period: int = eqx.field(static=True)
+    _: KW_ONLY
+    frequency: Float[Array, ""] = eqx.field(converter=real, default=1.16e6)
+    pixel_pitch: Float[Array, ""] = eqx.field(converter=real, default=25.4e-3 / 264)
+    beam_to_screen: Float[Array, ""] = eqx.field(converter=real, default=0.085)
+    water_path: Float[Array, ""] = eqx.field(converter=real, default=0.19)
+    distance_to_tank: Float[Array, ""] = eqx.field(converter=real, default=0.12)
+    focal_length: Float[Array, ""] = eqx.field(converter=real, default=0.028)
+    f_number: Float[Array, ""] = eqx.field(converter=real, default=5.0)
+    sound_speed: Float[Array, ""] = eqx.field(converter=real, default=1500.0)
+    refractive_index: Float[Array, ""] = eqx.field(converter=real, default=WATER_INDEX)
+    piezo_optic: Float[Array, ""] = eqx.field(converter=real, default=PIEZO_OPTIC)
+    dot: int = eqx.field(static=True, default=2)
+    period: int = eqx.field(static=True, default=16)
 
-    def __init__(
-        self,
-        *,
-        frequency: ScalarLike = 1.16e6,
-        pixel_pitch: ScalarLike = 25.4e-3 / 264,
-        dot: int = 2,
-        period: int = 16,
-        beam_to_screen: ScalarLike = 0.085,
-        water_path: ScalarLike = 0.19,
-        distance_to_tank: ScalarLike = 0.12,
-        focal_length: ScalarLike = 0.028,
-        f_number: ScalarLike = 5.0,
-        sound_speed: ScalarLike = 1500.0,
-        refractive_index: ScalarLike = WATER_INDEX,
-        piezo_optic: ScalarLike = PIEZO_OPTIC,
-    ):
-        self.dot, self.period = dot, period
-        self.frequency = jnp.asarray(frequency, float)
-        self.pixel_pitch = jnp.asarray(pixel_pitch, float)
-        self.beam_to_screen = jnp.asarray(beam_to_screen, float)
-        self.water_path = jnp.asarray(water_path, float)
-        self.distance_to_tank = jnp.asarray(distance_to_tank, float)
-        self.focal_length = jnp.asarray(focal_length, float)
-        self.f_number = jnp.asarray(f_number, float)
-        self.sound_speed = jnp.asarray(sound_speed, float)
-        self.refractive_index = jnp.asarray(refractive_index, float)
-        self.piezo_optic = jnp.asarray(piezo_optic, float)
+    def __check_init__(self) -> None:
+        for name, value in vars(self).items():
+            check(value, name, NOT_NEGATIVE if name == "distance_to_tank" else 0)
+
+    def with_pupil(self, log_factor: ScalarLike) -> "Rig":
+        """The rig with its pupil exp(`log_factor`) times as wide."""
+        return eqx.tree_at(lambda rig: rig.f_number, self, self.f_number / jnp.exp(log_factor))
 
     @property
     def wavenumber(self) -> Float[Array, ""]:
@@ -121,9 +107,8 @@ class Projection(eqx.Module):
                 f"harmonics must be (across, along, n) with at least {_STENCIL} points a side, "
                 f"got {self.harmonics.shape}"
             )
-        self.spacing = jnp.asarray(spacing, float)
-        self.centre = jnp.asarray(centre, float)
-        self.heading = jnp.asarray(heading, float)
+        self.spacing = leaf(spacing, "spacing", 0)
+        self.centre, self.heading = leaf(centre, "centre"), leaf(heading, "heading")
 
     @property
     def mean_square(self) -> Float[Array, "across along"]:
@@ -156,12 +141,6 @@ class Projection(eqx.Module):
             for i, j in np.ndindex(4, 4)
         ]
         return sum(taps[1:], taps[0])
-
-
-def cubic_weights(t: np.ndarray | Array) -> list:
-    """Lagrange weights of the points at -1, 0, 1 and 2, for a position `t` in [0, 1]."""
-    a, b, c = t + 1, t - 1, t - 2
-    return [-t * b * c / 6, a * b * c / 2, -a * t * c / 2, a * t * b / 6]
 
 
 _STENCIL = 7

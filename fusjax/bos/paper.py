@@ -4,6 +4,7 @@ Each dot becomes a 54 x 54 patch, which is normalised, projected on the leading 
 the training patches, and read by a tanh network. One model serves one rig, lens and frequency.
 """
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Complex, Float, Int
 
+from fusjax.arrays import in_chunks
 from fusjax.bos.dots import Dots
 from fusjax.bos.estimator import Readings
 from fusjax.bos.optics import Rig
@@ -145,11 +147,9 @@ class PaperNetwork(nnx.Module):
     def pressures(
         self, on: np.ndarray, off: np.ndarray, region: Int[np.ndarray, " dot"]
     ) -> Float[np.ndarray, " dot"]:
-        """Read spectra laid out as in `Dots`, in chunks of one size."""
-        graph, state = nnx.split(self)
-        chunks = np.arange(-(-len(on) // _CHUNK) * _CHUNK).reshape(-1, _CHUNK) % len(on)
-        found = [np.asarray(_pressures(graph, state, on[i], off[region[i]])) for i in chunks]
-        return np.maximum(np.concatenate(found)[: len(on)], 0)
+        """Read spectra laid out as in `Dots`."""
+        read = partial(_pressures, *nnx.split(self))
+        return in_chunks(lambda on, rows: read(on, off[rows]), on, region, size=_CHUNK).clip(0)
 
     def read(self, dots: Dots, rig: Rig) -> Readings:
         """Read every dot. Refuses a rig, a lens or a beam direction unlike those of training."""

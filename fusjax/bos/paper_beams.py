@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from tqdm import tqdm
 
 from fusjax.acoustics import Beam, FocusedDisc, Medium, Plan, plan_beam, rms, sweep, waveform
+from fusjax.acoustics.simulate import search_drive
 from fusjax.bos.optics import Projection, Rig, ray_displacement
 from fusjax.errors import InputError
 
@@ -93,16 +94,11 @@ def _march(
 
 def _find_drive(source: FocusedDisc, water: Medium, plan: Plan, p_min: float) -> float:
     """On the training grid itself, so that nothing else is compiled."""
-    drive, exponent = -p_min * 1e-3, 1.0
-    reached = _march(source, water, plan, np.array([drive]))[1][0]
-    for _ in range(10):
-        if abs(reached / p_min - 1) < 0.003:
-            return drive
-        factor = (p_min / reached) ** (1 / exponent)
-        drive, before = drive * factor, reached
-        reached = _march(source, water, plan, np.array([drive]))[1][0]
-        exponent = float(np.clip(np.log(reached / before) / np.log(factor), 0.3, 1))
-    raise InputError(f"no drive gives {p_min:.4g} Pa; ask for a weaker p_min")
+
+    def lowest(drive: float) -> float:
+        return float(_march(source, water, plan, np.array([drive]))[1][0])
+
+    return search_drive(lowest, p_min, tolerance=0.003)
 
 
 @jax.jit

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.fft
 from scipy.sparse import csr_array
 
-from fusjax.bos.optics import cubic_weights
+from fusjax.interpolation import cubic_weights
 
 
 @dataclass(frozen=True)

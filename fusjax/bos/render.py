@@ -6,6 +6,7 @@ patches and photographs are both read from that table. The grid should sample th
 eight times each way. Its outer rim, half a pupil plus a cell wide, wraps around and is inexact.
 """
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import equinox as eqx
@@ -16,6 +17,7 @@ from jax.scipy.ndimage import map_coordinates
 from jax.scipy.special import erf
 from jaxtyping import Array, ArrayLike, Complex, Float, PRNGKeyArray, ScalarLike
 
+from fusjax.arrays import check, real
 from fusjax.bos.optics import Projection, Rig, pupil_transfer, ray_displacement
 
 
@@ -27,38 +29,20 @@ class Camera(eqx.Module):
     are fractional changes at the frame's corner.
     """
 
-    size: tuple[int, int] = eqx.field(static=True)
-    patch: Float[Array, ""]
-    blur: Float[Array, ""]
-    roll: Float[Array, ""]
-    keystone: Float[Array, ""]
-    distortion: Float[Array, ""]
-    vignetting: Float[Array, ""]
-    electrons: Float[Array, ""]
-    read_noise: Float[Array, ""]
+    size: tuple[int, int] = eqx.field(static=True, default=(560, 1280))
+    _: KW_ONLY
+    patch: Float[Array, ""] = eqx.field(converter=real, default=43.7)
+    blur: Float[Array, ""] = eqx.field(converter=real, default=1.2)
+    roll: Float[Array, ""] = eqx.field(converter=real, default=0.0)
+    keystone: Float[Array, ""] = eqx.field(converter=real, default=0.0)
+    distortion: Float[Array, ""] = eqx.field(converter=real, default=0.0)
+    vignetting: Float[Array, ""] = eqx.field(converter=real, default=0.1)
+    electrons: Float[Array, ""] = eqx.field(converter=real, default=550.0)
+    read_noise: Float[Array, ""] = eqx.field(converter=real, default=3.0)
 
-    def __init__(
-        self,
-        size: tuple[int, int] = (560, 1280),
-        *,
-        patch: ScalarLike = 43.7,
-        blur: ScalarLike = 1.2,
-        roll: ScalarLike = 0.0,
-        keystone: ScalarLike = 0.0,
-        distortion: ScalarLike = 0.0,
-        vignetting: ScalarLike = 0.1,
-        electrons: ScalarLike = 550.0,
-        read_noise: ScalarLike = 3.0,
-    ):
-        self.size = size
-        self.patch = jnp.asarray(patch, float)
-        self.blur = jnp.asarray(blur, float)
-        self.roll = jnp.asarray(roll, float)
-        self.keystone = jnp.asarray(keystone, float)
-        self.distortion = jnp.asarray(distortion, float)
-        self.vignetting = jnp.asarray(vignetting, float)
-        self.electrons = jnp.asarray(electrons, float)
-        self.read_noise = jnp.asarray(read_noise, float)
+    def __check_init__(self) -> None:
+        for name, value in vars(self).items():
+            check(value, name, 0 if name in ("size", "patch", "blur", "electrons") else -np.inf)
 
 
 def cell_offsets(size: int) -> np.ndarray:

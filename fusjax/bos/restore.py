@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from fusjax.bos.metrics import find_heading
 from fusjax.bos.plane import Plane
+from fusjax.qa.metrics import find_heading
 
 _ROUNDS, _ITERATIONS = 2, 120
 _LEVELS = np.geomspace(1e-2, 1e5, 15, dtype=np.float32)

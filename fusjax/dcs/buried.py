@@ -15,8 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, ScalarLike
 
+from fusjax.arrays import leaf
 from fusjax.dcs.green import lateral_modes, surface, transport
-from fusjax.dcs.probe import Probe, leaf
+from fusjax.dcs.probe import Probe
 
 MAX_CELLS = 4096
 _SWEEPS = 6

@@ -14,6 +14,7 @@ from fusjax.dcs.decay import LOG_U, Decay, Lags, Shape, fit_decays, tabulate
 from fusjax.dcs.diffusion import field_correlation
 from fusjax.dcs.probe import Probe
 from fusjax.errors import InputError
+from fusjax.interpolation import cubic_weights
 
 _REFERENCE = 1e-12  # The flow index [m²/s] at which the model is tabulated.
 _LOG_LAGS = np.linspace(-28, 4, 321)
@@ -158,7 +159,7 @@ def _shape(probe: Probe, detector: int) -> tuple[float, Shape]:
 
 
 def _cubic(values: np.ndarray, log_lag: np.ndarray) -> np.ndarray:
-    """Catmull-Rom interpolation on `_LOG_LAGS`, constant beyond them."""
+    """Cubic interpolation on `_LOG_LAGS`, constant beyond them."""
     place = np.clip(np.interp(log_lag, _LOG_LAGS, np.arange(len(values))), 1, len(values) - 2.001)
-    (a, b, c, d), t = values[place.astype(int) + np.arange(-1, 3)[:, None]], place % 1
-    return b + t * (c - a + t * (2 * a - 5 * b + 4 * c - d + t * (3 * (b - c) + d - a))) / 2
+    near = values[place.astype(int) + np.arange(-1, 3)[:, None]]
+    return np.sum(near * cubic_weights(place % 1), axis=0)

@@ -3,29 +3,12 @@
 from typing import Any, Literal
 
 import equinox as eqx
-import jax
-import jax.core
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, ScalarLike
 
+from fusjax.arrays import NOT_NEGATIVE, leaf
+
 Back = Literal["absorbing", "mirror"]
-
-
-def leaf(value: Any, name: str, above: float = -np.inf, shape: Any = None) -> Array:
-    """`value` as a float array, broadcast to `shape`. Untraced values must exceed `above`.
-
-    The check runs in NumPy, so that constructing a module compiles nothing.
-    """
-    traced = any(isinstance(item, jax.core.Tracer) for item in jax.tree.leaves(value))
-    xp = jnp if traced else np
-    array = xp.asarray(value, float)
-    if not traced and not np.all(np.isfinite(array) & (array > above)):
-        raise ValueError(f"{name} must be finite and above {above:g}, got {value}")
-    return jnp.asarray(array if shape is None else xp.broadcast_to(array, shape), float)
-
-
-NOT_NEGATIVE = -1e-300
 
 
 class Medium(eqx.Module):

@@ -13,9 +13,9 @@ from fusjax.dcs import Probe, reflectance
 from fusjax.design.ascent import ascend
 from fusjax.errors import InputError
 from fusjax.io.probe import ProbeSettings
-from fusjax.padi.simulator import build_simulator, lag_times, plan_optics
+from fusjax.padi.noise import curve_noise
+from fusjax.padi.simulator import build_simulator, plan_optics
 from fusjax.padi.targets import Family, draw_targets
-from fusjax.sensitivity.light import curve_covariances
 
 FIBRE_GAP = 1e-3
 """The distance [m] that two fibres keep from each other."""
@@ -83,7 +83,7 @@ def _information(
     settings: ProbeSettings, span: np.ndarray, targets: Family, seed: int
 ) -> Callable[[Probe, Array], Array]:
     """Bits in one window, as a function of the probe and of each fibre's counts."""
-    optics, beta, lags = plan_optics(settings), np.mean(settings.spad.beta), lag_times(settings)
+    optics, beta, lags = plan_optics(settings), np.mean(settings.spad.beta), settings.spad.lag_times
     shared, own = np.asarray(build_simulator(settings).tolerances) ** 2
     maps = draw_targets(targets, _MAPS, seed=seed, grid=optics.grid.coarsened(optics.cells))
     # Means over a few bands of lag keep nearly all that a curve says.
@@ -130,6 +130,6 @@ def _noise_table(
     counts = np.array([0.1, 0.3, 3.0])
     fibres = [(distance, 0.0) for distance in span.tolist() for _ in counts]
     spad = {"counts": np.tile(counts, len(span)).tolist()}
-    table = curve_covariances(settings.changed(source=(0, 0), detectors=fibres, spad=spad))
-    table = (bands @ table @ bands.T).reshape(len(span), 3, len(bands), len(bands))
+    noise = curve_noise(settings.changed(source=(0, 0), detectors=fibres, spad=spad))
+    table = (bands @ noise.covariance @ bands.T)[noise.kind].reshape(-1, 3, len(bands), len(bands))
     return np.einsum("pc,tcab->tpab", np.linalg.inv(np.vander(1 / counts, increasing=True)), table)

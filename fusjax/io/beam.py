@@ -10,6 +10,7 @@ import pydantic
 from fusjax import acoustics
 from fusjax.acoustics.plan import Solver
 from fusjax.errors import InputError
+from fusjax.io.arrays import map_array
 from fusjax.io.settings import Settings, Unit, load_settings
 
 MAX_SAMPLES = 2048**2
@@ -235,10 +236,7 @@ def load_beam(path: str | Path) -> BeamSettings:
 
 
 def _samples(path: Path, ranks: tuple[int, ...], kinds: str) -> np.ndarray:
-    try:
-        values = np.lib.format.open_memmap(path, "r")
-    except (ValueError, EOFError):
-        raise InputError(f"{path}: not a whole .npy array; save it with numpy.save") from None
+    values = map_array(path)
     if values.ndim not in ranks or values.dtype.kind not in kinds:
         wanted = (
             f"{' or '.join(map(str, ranks))}-D array of {'' if 'c' in kinds else 'real '}numbers"

@@ -1,6 +1,5 @@
 """g2 curves as a dataset: g2.nc, and series of files from hardware correlators."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fusjax.errors import InputError
 from fusjax.io.curve_formats import read_alv, read_csv, read_sin
+from fusjax.io.folders import natural_order
 from fusjax.io.results import load_result
 from fusjax.io.settings import unit_factor
 
@@ -122,9 +122,6 @@ def _is_netcdf(path: Path) -> bool:
 
 
 def _files(paths: Iterable[str | Path]) -> Iterator[Path]:
-    def natural(path: Path) -> list[str]:
-        return [p.zfill(30) if p.isdigit() else p for p in re.split(r"(\d+)", path.name.lower())]
-
     for path in map(Path, paths):
         if not path.is_dir():
             yield path
@@ -136,7 +133,7 @@ def _files(paths: Iterable[str | Path]) -> Iterator[Path]:
         ]
         if not found:
             raise InputError(f"{path}: holds no .nc, .asc, .sin or .csv files; check the folder")
-        yield from sorted(found, key=natural)
+        yield from sorted(found, key=natural_order)
 
 
 def _read(path: Path, number: int) -> _Part:

@@ -55,14 +55,15 @@ def _visible_files(folder: Path) -> list[Path]:
     return files + [path for child in inner for path in _visible_files(child)]
 
 
-def _natural(path: Path) -> list[tuple[int, str]]:
+def natural_order(path: Path) -> list[tuple[int, str]]:
+    """A sorting key that takes numbers as numbers, and ignores letter case and the suffix."""
     parts = re.findall(r"(\d+)|(\D+)", str(path.with_suffix("")).casefold())
     return [(int(digits or -1), text) for digits, text in parts]
 
 
 def _in_capture_order(paths: list[Path]) -> tuple[list[Path], list[str]]:
     """Sort numbers as numbers, let a four-digit counter wrap, and name the counts skipped."""
-    paths = sorted(paths, key=_natural)
+    paths = sorted(paths, key=natural_order)
     series = defaultdict(list)
     for path in paths:
         if match := re.fullmatch(r"(\D*)(\d+)", path.stem):

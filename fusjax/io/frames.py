@@ -2,7 +2,6 @@
 
 import functools
 import math
-import tokenize
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from fusjax.dcs.correlator import Gap
 from fusjax.errors import InputError
+from fusjax.io.arrays import map_array
 from fusjax.io.probe import SpadSettings
 
 MAX_PIXELS = 2**20
@@ -41,16 +41,6 @@ def open_frames(path: str | Path, spad: SpadSettings | None = None) -> Recording
     if path.suffix.lower() in (".h5", ".hdf5", ".hdf", ".nc"):
         return _open_hdf5(path, spad.dataset)
     return _open_packed(path, spad)
-
-
-def map_array(path: str | Path) -> np.ndarray:
-    """A .npy file as a read-only array that stays on disk."""
-    try:
-        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except (ValueError, OverflowError, TypeError, SyntaxError, tokenize.TokenError):
-        raise InputError(
-            f"{path}: not a whole .npy file of numbers; save it again with numpy.save"
-        ) from None
 
 
 def unpack_pf32(

@@ -126,6 +126,11 @@ class SpadSettings(Settings):
         """The lags of a curve, in frame periods."""
         return log_lags(self.lags) if self.spacing == "log" else np.arange(1, self.lags + 1)
 
+    @property
+    def lag_times(self) -> np.ndarray:
+        """The lags of a curve, in seconds."""
+        return self.lag_frames * self.frame_period
+
 
 class FieldSettings(Settings):
     """The imaged part of the back face, centred on the source unless `centre` is given.

@@ -11,8 +11,9 @@ from tqdm import tqdm
 from fusjax.dcs.correlator import Gap, Stream, correlate
 from fusjax.dcs.pixels import PixelState, calibrate_lookup, check_lookup
 from fusjax.errors import InputError, naming
+from fusjax.io.arrays import map_array
 from fusjax.io.curves import g2_dataset
-from fusjax.io.frames import Recording, map_array, open_frames
+from fusjax.io.frames import Recording, open_frames
 from fusjax.io.probe import ProbeSettings
 
 MAX_VALUES = 2**29

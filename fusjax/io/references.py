@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from fusjax.bos.scans import project_scan
 from fusjax.errors import InputError, naming
 from fusjax.io.hydrophone import in_si, load_variables, on_axes, scan_waveforms
 from fusjax.io.results import load_result
+from fusjax.qa.scans import project_scan
 
 
 def load_map(path: str | Path) -> xr.Dataset:

@@ -10,7 +10,7 @@ from fusjax.io.probe import ProbeSettings
 from fusjax.padi.imaging import image_dataset, reconstruct
 from fusjax.padi.networks import Imager
 from fusjax.padi.scores import reference_scores, score_images
-from fusjax.padi.simulator import Labelled, build_simulator, lag_times, measure_curves, simulate_set
+from fusjax.padi.simulator import Labelled, build_simulator, measure_curves, simulate_set
 from fusjax.padi.targets import Family
 from fusjax.padi.training import train_imager
 
@@ -23,7 +23,7 @@ def as_curves(
 ) -> xr.Dataset:
     """Consecutive windows of g2 − 1 as the content of a g2.nc, labelled if `rate` is given."""
     time = np.arange(len(excess)) * probe.spad.window
-    curves = g2_dataset(1 + excess, time=time, lag=lag_times(probe))
+    curves = g2_dataset(1 + excess, time=time, lag=probe.spad.lag_times)
     return curves if rate is None else curves.assign(rate=image_dataset(probe, rate, time).rate)
 
 

@@ -9,11 +9,12 @@ import numpy as np
 import xarray as xr
 from flax import nnx
 
+from fusjax.arrays import in_chunks
 from fusjax.errors import InputError, naming
 from fusjax.io.probe import ProbeSettings
 from fusjax.padi.features import sample_maps
 from fusjax.padi.networks import Imager
-from fusjax.padi.simulator import Labelled, build_simulator, expected_curves, in_chunks, lag_times
+from fusjax.padi.simulator import CHUNK, Labelled, build_simulator, expected_curves
 
 MAX_PIXELS = 2**28
 ORDINARY, UNFAMILIAR = 1.3, 3.0
@@ -51,8 +52,7 @@ def reconstruct(
 
 def apply_imager(imager: Imager, excess: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rate, its standard deviation and the novelty of windows of g2 − 1, with no checks."""
-    graph, state = nnx.split(imager)
-    return in_chunks(functools.partial(_apply, graph), state, excess)
+    return in_chunks(functools.partial(_apply, *nnx.split(imager)), excess, size=CHUNK)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -77,7 +77,7 @@ def image_dataset(probe: ProbeSettings, rate: np.ndarray, time: Any) -> xr.Datas
 
 def excess_curves(probe: ProbeSettings, curves: xr.Dataset) -> np.ndarray:
     """g2 − 1 (window, channel, lag) at the probe's lags; incomplete windows are all NaN."""
-    wanted, given = lag_times(probe), curves.lag.to_numpy()
+    wanted, given = probe.spad.lag_times, curves.lag.to_numpy()
     if curves.sizes["channel"] != len(probe.detectors):
         raise InputError(
             f"the curves have {curves.sizes['channel']} channels, but the model's probe has "

@@ -9,17 +9,18 @@ import optax
 import xarray as xr
 from jaxtyping import Array
 
+from fusjax.arrays import in_chunks
 from fusjax.io.probe import ProbeSettings
 from fusjax.padi.features import whitening_basis
 from fusjax.padi.imaging import excess_curves, image_dataset
 from fusjax.padi.networks import COARSE_PIXELS
 from fusjax.padi.scores import total_variation
 from fusjax.padi.simulator import (
+    CHUNK,
     Simulator,
     build_simulator,
     expected_curves,
     field_grid,
-    in_chunks,
     measure_curves,
 )
 from fusjax.padi.targets import FAST, draw_targets
@@ -46,9 +47,9 @@ def invert(
     scatter = measure_curves(simulator, rate, 0) - expected_curves(simulator, rate)
     whiten = np.linalg.inv(np.linalg.cholesky(np.cov(scatter.reshape(len(rate), -1).T)))
     features = np.einsum("cfl,wcl->wcf", basis, excess_curves(probe, curves))
-    solve = functools.partial(_solve, shapes=(grid.shape, probe.field.shape), iterations=iterations)
-    model = simulator, whiten, sparsity, smoothness
-    return image_dataset(probe, in_chunks(solve, model, features), curves.time)
+    model, shapes = (simulator, whiten, sparsity, smoothness), (grid.shape, probe.field.shape)
+    solve = functools.partial(_solve, model, shapes=shapes, iterations=iterations)
+    return image_dataset(probe, in_chunks(solve, features, size=CHUNK), curves.time)
 
 
 @functools.partial(jax.jit, static_argnames=("shapes", "iterations"))

@@ -1,6 +1,7 @@
 """The networks that turn one window's g2 curves into an image."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -32,10 +33,8 @@ class Imager(nnx.Module):
     kind: ClassVar[str]
     targets: Family
 
-    def __init__(
-        self, probe: ProbeSettings, targets: Family, nominal: ProbeSettings | None
-    ) -> None:
-        self.probe, self.targets, self.nominal = probe, targets, nominal or probe
+    def __init__(self, probe: ProbeSettings, targets: Family) -> None:
+        self.probe, self.targets, self.nominal = probe, targets, probe
         channels, lags = len(probe.detectors), len(probe.spad.lag_frames)
         size = channels * FEATURES
         self.background = nnx.Variable(jnp.zeros((channels, lags)))
@@ -80,14 +79,8 @@ class WhitenedImager(Imager):
 
     kind = "padi"
 
-    def __init__(
-        self,
-        probe: ProbeSettings,
-        targets: Family,
-        rngs: nnx.Rngs,
-        nominal: ProbeSettings | None = None,
-    ) -> None:
-        super().__init__(probe, targets, nominal)
+    def __init__(self, probe: ProbeSettings, targets: Family, rngs: nnx.Rngs) -> None:
+        super().__init__(probe, targets)
         width, inputs = 128, min(INPUTS, len(self.centre[...]))
         self.coarse = field_grid(probe).coarsened(COARSE_PIXELS).shape
         pixels, zeros = math.prod(self.coarse), nnx.initializers.zeros
@@ -152,14 +145,8 @@ class PaperImager(Imager):
     kind = "padi-paper"
     _DROPPED = 10
 
-    def __init__(
-        self,
-        probe: ProbeSettings,
-        targets: Family,
-        rngs: nnx.Rngs,
-        nominal: ProbeSettings | None = None,
-    ) -> None:
-        super().__init__(probe, targets, nominal)
+    def __init__(self, probe: ProbeSettings, targets: Family, rngs: nnx.Rngs) -> None:
+        super().__init__(probe, targets)
         inputs, xavier = self.background[:, self._DROPPED :].size, nnx.initializers.xavier_uniform()
         self.mean = nnx.Variable(jnp.zeros(self.background.shape))
         self.scale = nnx.Variable(jnp.ones(()))
@@ -214,14 +201,12 @@ class Upsample(nnx.Module):
 def load_imager(folder: str | Path) -> Imager:
     """Read a model that `+exp=padi` or fine-tuning wrote."""
 
-    def builder(network: type[WhitenedImager | PaperImager]) -> Any:
-        def build(config: dict[str, Any]) -> Imager:
-            probe, nominal = (
-                parse_settings(config.get(name), ProbeSettings, folder)
-                for name in ("probe", "nominal")
-            )
-            return network(probe, config["targets"], nnx.Rngs(0), nominal)
+    def build(network: type[WhitenedImager | PaperImager], config: dict[str, Any]) -> Imager:
+        probe, nominal = (
+            parse_settings(config.get(name), ProbeSettings, folder) for name in ("probe", "nominal")
+        )
+        imager = network(probe, config["targets"], nnx.Rngs(0))
+        imager.nominal = nominal
+        return imager
 
-        return build
-
-    return load_model(folder, {n.kind: builder(n) for n in (WhitenedImager, PaperImager)})
+    return load_model(folder, {n.kind: partial(build, n) for n in (WhitenedImager, PaperImager)})

@@ -7,7 +7,7 @@ from fusjax.dcs.buried import Grid, voxel_correlation
 from fusjax.dcs.diffusion import field_correlation
 from fusjax.io.probe import ProbeSettings
 from fusjax.padi.evaluation import as_curves
-from fusjax.padi.simulator import add_noise, build_simulator, field_grid, lag_times, measure_curves
+from fusjax.padi.simulator import add_noise, build_simulator, field_grid, measure_curves
 from fusjax.padi.targets import Family, draw_targets
 
 _SPEEDS, _RADIUS, _VOXEL = (2.7e-3, 8e-3), 1.5e-3, 0.75e-3
@@ -37,7 +37,7 @@ def flowing_tubes(
     """
     from scipy.interpolate import CubicSpline
 
-    top, field, lags = probe.medium.thickness or 0, field_grid(probe), lag_times(probe)
+    top, field, lags = probe.medium.thickness or 0, field_grid(probe), probe.spad.lag_times
     deeper = probe.changed(medium={"thickness": top + 2 * _RADIUS})
     simulator, physics = build_simulator(deeper), deeper.build()
     x, y = np.round(np.asarray(field.size) / _VOXEL).astype(int).tolist()

@@ -11,17 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from fusjax.arrays import in_chunks
 from fusjax.dcs.buried import Flicker, Grid
 from fusjax.dcs.diffusion import field_correlation
-from fusjax.dcs.noise import g2_statistics
 from fusjax.dcs.probe import Probe
 from fusjax.errors import InputError
 from fusjax.io.probe import ProbeSettings
+from fusjax.padi.noise import curve_noise, principal_noise, whole_g1
 from fusjax.padi.targets import Family, draw_targets
 
-MAX_CHANNELS, MAX_LAGS = 64, 1024
+CHUNK = 64
+"""Windows that are worked on at once."""
 _NODES = 5
-_LONGEST = 2**14
 # How far a real rig and the true transport of light are taken to stray from the model: one
 # standard deviation, common to all channels and then in each alone.
 _TOLERANCES = {
@@ -99,14 +100,9 @@ def field_grid(settings: ProbeSettings) -> Grid:
     return Grid(field.shape, pixel=field.pixel, centre=field.centre or settings.source)
 
 
-def lag_times(settings: ProbeSettings) -> Float[np.ndarray, " lag"]:
-    """The lags [s] of the probe's curves."""
-    return settings.spad.lag_frames * settings.spad.frame_period
-
-
 def expected_curves(simulator: Simulator, rate: np.ndarray) -> np.ndarray:
     """`Simulator.expected` for many maps."""
-    return in_chunks(_expected, simulator, rate)
+    return in_chunks(functools.partial(_expected, simulator), rate, size=CHUNK)
 
 
 def measure_curves(simulator: Simulator, rate: np.ndarray, seed: int) -> np.ndarray:
@@ -126,22 +122,13 @@ def _expected(simulator: Simulator, rate: Array) -> Array:
 
 def _seeded(method: Callable, simulator: Simulator, values: np.ndarray, seed: int) -> np.ndarray:
     numbers = np.random.default_rng(seed).integers(2**32, size=(len(values), 2), dtype=np.uint32)
-    return in_chunks(functools.partial(_keyed, method), simulator, values, numbers)
+    return in_chunks(functools.partial(_keyed, method, simulator), values, numbers, size=CHUNK)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _keyed(method: Callable, simulator: Simulator, values: Array, numbers: Array) -> Array:
     keys = jax.random.wrap_key_data(numbers, impl="threefry2x32")
     return jax.vmap(method, (None, 0, 0))(simulator, values, keys)
-
-
-def in_chunks(function: Callable[..., Any], model: Any, *arrays: np.ndarray) -> Any:
-    """Apply `function(model, ...)` to 64 windows at a time, so that any count compiles once."""
-    count, results = len(arrays[0]), []
-    for start in range(0, count, 64):
-        chosen = np.minimum(np.arange(start, start + 64), count - 1)
-        results.append(function(model, *(np.asarray(array)[chosen] for array in arrays)))
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
 
 def simulate_set(settings: ProbeSettings, targets: Family, count: int, *, seed: int) -> Labelled:
@@ -168,35 +155,25 @@ class Optics(eqx.Module):
         return flicker, background, relative * self.interpolation[None]
 
 
-def whole_g1(settings: ProbeSettings) -> Float[np.ndarray, "channel step"]:
-    """g1 at every frame period from zero, until it has died away."""
-    spad = settings.spad
-    g1 = np.asarray(field_correlation(settings.build(), np.arange(_LONGEST) * spad.frame_period))
-    if g1[:, -1].max() > 0.02 or spad.lag_frames[-1] >= _LONGEST:
-        raise InputError(
-            f"probe: g1 and the lags must end within {_LONGEST} frames; "
-            "check medium.diffusion, spad.frame_period and spad.lags"
-        )
-    needed = max(np.count_nonzero(g1.max(0) > 3e-3), spad.lag_frames[-1] + 1)
-    return g1[:, : 2 ** math.ceil(math.log2(needed))]
-
-
-@functools.lru_cache(maxsize=4)
 def _imaged_g1(settings: ProbeSettings) -> Float[np.ndarray, "channel step"]:
-    _check(settings)
+    if settings.medium.back != "mirror":
+        raise InputError("probe: imaging needs medium.thickness and `back: mirror`; add them")
+    if any(layer.diffusion is None for layer in settings.medium.stack):
+        raise InputError("probe: imaging needs the medium's diffusion; `fusjax fit` measures it")
     g1 = whole_g1(settings)
-    if g1[:, :5].min() < 0.5:
+    if g1[:, :5].min() < 0.5 or len(settings.spad.lag_frames) < 32:
         raise InputError(
-            "probe: for imaging, g1 must take over 4 frames to halve; shorten spad.frame_period"
+            "probe: for imaging, g1 must take over 4 frames to halve, and curves need 32 lags; "
+            "shorten spad.frame_period, or raise spad.lags"
         )
-    return g1.astype(float)
+    return g1
 
 
 def plan_optics(settings: ProbeSettings) -> Optics:
     """Choose the cells, and the few lags at which flicker is solved."""
     # Flicker's relative change of g1² is smooth in τ / (τ + decay time), and zero at zero lag.
     decay = np.count_nonzero(_imaged_g1(settings).mean(0) > 0.5) * settings.spad.frame_period
-    lags, field = lag_times(settings), settings.field
+    lags, field = settings.spad.lag_times, settings.field
     last = min(lags[-1], 8 * decay)
     spaced = (1 - np.cos(np.pi * np.arange(1, _NODES + 1) / (_NODES + 0.5))) / 2
     spaced *= last / (last + decay)
@@ -212,24 +189,9 @@ def plan_optics(settings: ProbeSettings) -> Optics:
 def build_simulator(settings: ProbeSettings) -> Simulator:
     """The simulator of a probe.yaml."""
     spad, g1, steps = settings.spad, _imaged_g1(settings), settings.spad.lag_frames
-    beta, counts, pixels = (
-        np.broadcast_to(np.asarray(value, float), len(g1))
-        for value in (spad.beta, spad.counts, spad.pixels)
-    )
-    # Channels at one distance, as on a ring, usually share their statistics.
-    distances = np.round([math.dist(point, settings.source) for point in settings.detectors], 6)
-    _, first, kind = np.unique(
-        np.c_[distances, beta, counts, pixels], return_index=True, return_inverse=True, axis=0
-    )
-    means, roots = [], []
-    for c in first:
-        mean, covariance = g2_statistics(
-            g1[c], steps, beta=beta[c], counts=counts[c], frames=spad.frames, pixels=pixels[c]
-        )
-        variances, directions = np.linalg.eigh(np.asarray(covariance, float))
-        means.append(np.asarray(mean) - 1)
-        roots.append((directions * np.sqrt(np.maximum(variances, 1e-6 * variances[-1]))).T)
-    means, roots = np.array(means)[kind], np.array(roots)[kind]
+    beta, (means, covariances, kind) = np.broadcast_to(spad.beta, len(g1)), curve_noise(settings)
+    variances, directions = principal_noise(covariances)
+    means, roots = means[kind] - 1, (directions * np.sqrt(variances)[:, None]).mT[kind]
     flicker, _, spread = plan_optics(settings)(settings.build(), settings.field.efficiency)
     stretched = steps * np.gradient(g1**2, axis=1)[:, steps] * beta[:, None]
     arrays = (
@@ -240,15 +202,3 @@ def build_simulator(settings: ProbeSettings) -> Simulator:
         roots,
     )
     return Simulator(flicker, *jax.device_put([np.asarray(x, np.float32) for x in arrays]))
-
-
-def _check(settings: ProbeSettings) -> None:
-    if settings.medium.back != "mirror":
-        raise InputError("probe: imaging needs medium.thickness and `back: mirror`; add them")
-    if any(layer.diffusion is None for layer in settings.medium.stack):
-        raise InputError("probe: imaging needs the medium's diffusion; `fusjax fit` measures it")
-    if len(settings.detectors) > MAX_CHANNELS or not 32 <= len(lag_times(settings)) <= MAX_LAGS:
-        raise InputError(
-            f"probe: imaging takes up to {MAX_CHANNELS} detectors and 32 to {MAX_LAGS} lags; "
-            "change detectors or spad.lags"
-        )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from fusjax.bos.compare import SHIFTS, Check, Comparison
+from fusjax.qa.compare import SHIFTS, Check, Comparison
 from fusjax.report.map import draw_map
 from fusjax.report.page import Report
 

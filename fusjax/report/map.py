@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from fusjax.bos.metrics import Focus, measure_focus, profiles
+from fusjax.qa.metrics import Focus, measure_focus, profiles
 from fusjax.report.page import Report
 
 if TYPE_CHECKING:

@@ -5,36 +5,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from fusjax.dcs import field_correlation, g2_statistics, intensity_correlation, reflectance
+from fusjax.dcs import field_correlation, intensity_correlation, reflectance
 from fusjax.errors import InputError
 from fusjax.io.probe import ProbeSettings
-from fusjax.padi.simulator import MAX_CHANNELS, MAX_LAGS, lag_times, plan_optics, whole_g1
+from fusjax.padi.noise import curve_noise, principal_noise
+from fusjax.padi.simulator import plan_optics
 from fusjax.sensitivity.study import Study
 
 
-def curve_covariances(settings: ProbeSettings) -> Float[np.ndarray, "channel lag lag"]:
-    """The covariance of one window's g2 in each channel, from speckle and shot noise."""
-    spad, lags = settings.spad, settings.spad.lag_frames
-    if len(lags) > MAX_LAGS or len(settings.detectors) > MAX_CHANNELS:
-        raise InputError(
-            f"probe: noise is modelled for up to {MAX_CHANNELS} detectors and {MAX_LAGS} lags; "
-            "use fewer, or `spad.spacing: log`"
-        )
-    g1 = whole_g1(settings)
-    noise = np.broadcast_arrays(spad.beta, spad.counts, spad.pixels, g1[:, 0])[:3]
-    statistics = (
-        g2_statistics(curve, lags, beta=beta, counts=counts, frames=spad.frames, pixels=pixels)
-        for curve, beta, counts, pixels in zip(g1, *noise, strict=True)
-    )
-    return np.array([each.covariance for each in statistics], float)
-
-
 def _whitener(settings: ProbeSettings) -> Array:
-    variances, axes = np.linalg.eigh(curve_covariances(settings))
-    variances = np.maximum(variances, 1e-6 * variances[:, -1:])
-    return jnp.asarray(axes / np.sqrt(variances)[:, None])
+    noise = curve_noise(settings)
+    variances, axes = principal_noise(noise.covariance)
+    return jnp.asarray((axes / np.sqrt(variances)[:, None])[noise.kind])
 
 
 def _whitened(curves: Array, whitener: Array) -> Array:
@@ -48,7 +32,7 @@ def dcs_study(settings: ProbeSettings) -> Study:
     `reflectance` [1/m²] and `decay_time`, the integral of g1² over the lags [s]. That diffusion
     and `beta` are fitted.
     """
-    probe, lags, whitener = settings.build(), lag_times(settings), _whitener(settings)
+    probe, lags, whitener = settings.build(), settings.spad.lag_times, _whitener(settings)
     diffusion = np.asarray(probe.medium.diffusion)
     layer = len(diffusion) - 1 - int(np.argmax(diffusion[::-1] > 0))
 

@@ -12,7 +12,7 @@ from fusjax.dcs.buried import flicker_correlation
 from fusjax.dcs.diffusion import field_correlation
 from fusjax.dcs.spad import fibre_spots, simulate_frames
 from fusjax.errors import InputError
-from fusjax.io.frames import map_array
+from fusjax.io.arrays import map_array
 from fusjax.io.probe import ProbeSettings
 from fusjax.padi.simulator import field_grid
 from hardware.bench_settings import BenchSettings

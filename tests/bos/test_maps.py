@@ -13,10 +13,10 @@ import pytest
 from fusjax.bos import Projection, Rig, patch_spectrum, render_patches, shift_grid
 from fusjax.bos.dots import Dots
 from fusjax.bos.maps import make_map
-from fusjax.bos.metrics import measure_focus
 from fusjax.bos.models import load_estimator
 from fusjax.bos.scenes import score_map, true_map
 from fusjax.errors import InputError
+from fusjax.qa.metrics import measure_focus
 from fusjax.report.map import map_report
 
 GRID = (96, 28)

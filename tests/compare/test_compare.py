@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from fusjax.bos.compare import compare_maps
+from fusjax.qa.compare import compare_maps
 
 PEAK, WIDTH, LENGTH = 6000.0, 1.5e-3, 12e-3
 

@@ -11,7 +11,7 @@ from fusjax.padi import build_simulator, draw_targets, paper_probe, score_images
 from fusjax.padi.features import whitening_basis
 from fusjax.padi.networks import Upsample
 from fusjax.padi.scores import edge_width
-from fusjax.padi.simulator import add_noise, expected_curves, field_grid, lag_times
+from fusjax.padi.simulator import add_noise, expected_curves, field_grid
 
 
 @pytest.mark.parametrize("family", ["circles", "letters", "digits", "vessels", "tubes"])
@@ -26,7 +26,7 @@ def test_targets_are_varied_and_neither_blank_nor_full(family):
 
 def test_the_simulator_matches_the_full_model_and_whitens_to_unit_noise():
     probe, rate = paper_probe().changed(field={"tolerance": 0}), draw_targets("circles", 64)
-    simulator, lags = build_simulator(probe), lag_times(probe)[::40]
+    simulator, lags = build_simulator(probe), probe.spad.lag_times[::40]
     full = flicker_correlation(probe.build(), field_grid(probe), rate[0], lags) ** 2
     change = np.asarray(full - field_correlation(probe.build(), lags) ** 2) / 3
     found = (expected_curves(simulator, rate)[0] - simulator.background)[:, ::40]

@@ -88,7 +88,8 @@ def colour(values):
 def write_linear_dng(path, light):
     tags = [(50706, "B", 4, (1, 4, 0, 0))]
     pixels = colour(np.uint16(light * 65535))
-    tifffile.imwrite(path, pixels, photometric="linear_raw", extratags=tags, metadata=None)
+    layout = {"photometric": "linear_raw", "planarconfig": "contig"}
+    tifffile.imwrite(path, pixels, extratags=tags, metadata=None, **layout)
 
 
 WRITERS = {

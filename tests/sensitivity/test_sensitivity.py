@@ -15,6 +15,7 @@ from fusjax.bos.render import Camera
 from fusjax.dcs import fit_flow, intensity_correlation
 from fusjax.errors import InputError
 from fusjax.io.probe import paper_probe
+from fusjax.padi.noise import curve_noise
 from fusjax.sensitivity import (
     Study,
     bos_study,
@@ -23,7 +24,6 @@ from fusjax.sensitivity import (
     padi_study,
     steepening_study,
 )
-from fusjax.sensitivity.light import curve_covariances
 
 TIMES = np.linspace(0, 1, 50)
 
@@ -145,7 +145,7 @@ def test_a_flow_budget_and_bound_match_fits(probe):
     assert budget["reduced_scattering"] == pytest.approx(shift, rel=0.1)
     assert budget["wavelength"] == pytest.approx(0.02, rel=1e-3)
     noise = np.random.default_rng(0).multivariate_normal(
-        0 * lags, curve_covariances(probe)[0], (200, 3)
+        0 * lags, curve_noise(probe).covariance[0], (200, 3)
     )
     scatter = fit_flow(probe.build(), lags, clean + noise, min_g1=0.05).bfi.mean(axis=1).std()
     assert 0.9 < scatter / result.cramer_rao()["diffusion"] < 1.6

@@ -1,6 +1,5 @@
 """The dots in a window, pooled into bins, and what the renderer makes of a field there."""
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -106,7 +105,7 @@ def _render(
     projection: Projection, rig: Rig, log_pupil: Array, dot: Array, blur: Array
 ) -> Float[Array, "node part"]:
     """On over off, less one, for a dot at each node."""
-    rig = eqx.tree_at(lambda r: r.f_number, rig, rig.f_number / jnp.exp(log_pupil))
+    rig = rig.with_pupil(log_pupil)
     cell = {"dot": dot, "blur": blur, "size": _SIZE, "instants": 40}
     still = shift_dots(jnp.zeros((2, 1), complex), **cell)
     off = patch_spectrum(still, FREQUENCIES).ravel()

@@ -9,8 +9,8 @@ from jaxtyping import Complex, Float
 from scipy import ndimage
 
 from fusjax.bos.dots import Dots
-from fusjax.bos.metrics import sample_map
 from fusjax.bos.optics import Projection, Rig
+from fusjax.qa.metrics import sample_map
 
 # Every fit has these sizes, so that it compiles once; the spacings adapt to the beam.
 ACROSS, ALONG = 128, 84

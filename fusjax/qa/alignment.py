@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy import optimize
 
-from fusjax.bos.metrics import sample_map
-from fusjax.bos.optics import cubic_weights
+from fusjax.interpolation import cubic_weights
+from fusjax.qa.metrics import sample_map
 
 
 class Pose(NamedTuple):

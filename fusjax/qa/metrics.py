@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from fusjax.acoustics.widths import full_width
+from fusjax.qa.widths import full_width
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from fusjax.acoustics.widths import beam_widths
-from fusjax.bos.alignment import Pose, align
-from fusjax.bos.metrics import Focus, measure_focus, profiles
 from fusjax.errors import InputError
+from fusjax.qa.alignment import Pose, align
+from fusjax.qa.metrics import Focus, measure_focus, profiles
+from fusjax.qa.widths import beam_widths
 
 SHIFTS = ("across", "along")
 _WINDOW = (3.3, 1.4)

@@ -1,11 +1,11 @@
 """Beam widths from sampled profiles and maps."""
 
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from numpy.typing import ArrayLike
 
 
 def full_width(
-    position: Float[ArrayLike, " n"], profile: Float[ArrayLike, " n"], level: float = 0.5
+    position: ArrayLike, profile: ArrayLike, level: float = 0.5
 ) -> float:
     """The width of the highest lobe at `level` × its peak; the default is the FWHM, or −6 dB.
 
@@ -30,9 +30,9 @@ def full_width(
 
 
 def beam_widths(
-    x: Float[ArrayLike, " x"],
-    z: Float[ArrayLike, " z"],
-    amplitude: Float[ArrayLike, "x z"],
+    x: ArrayLike,
+    z: ArrayLike,
+    amplitude: ArrayLike,
     level: float = 0.5,
 ) -> tuple[float, float]:
     """`full_width` along x and along z, through the map's peak."""

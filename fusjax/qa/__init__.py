@@ -1,0 +1,1 @@
+"""Quality assurance: measuring and comparing pressure maps. It needs no JAX."""
