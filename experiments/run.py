@@ -13,7 +13,8 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from experiments.cli import keep_compilations, plain_errors
+from experiments.exits import plain_errors
+from experiments.startup import keep_compilations
 from fusjax.errors import InputError
 from fusjax.io.files import write_text
 from fusjax.io.settings import parse_settings, to_yaml

@@ -1,5 +1,6 @@
 """What every physics model does with its arrays."""
 
+import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,6 +14,9 @@ from jaxtyping import Array
 from fusjax.errors import InputError
 
 NOT_NEGATIVE = -1e-300
+_TURNS = np.cos(np.linspace(0, np.pi / 2, 32)) / 2
+_COSINE = np.polyfit(_TURNS**2, np.cos(2 * np.pi * _TURNS), 6).tolist()
+_SINC = np.polyfit(_TURNS**2, np.sinc(2 * _TURNS), 6).tolist()
 
 
 def _traced(value: Any) -> bool:
@@ -46,6 +50,18 @@ def leaf(value: Any, name: str, above: float = -np.inf, shape: Any = None) -> Ar
 def root(square: Array) -> Array:
     """The square root, with a value and a gradient of zero from zero down."""
     return jnp.where(square <= 0, 0.0, jnp.sqrt(jnp.where(square <= 0, 1.0, square)))
+
+
+def phasor(turns: Array) -> tuple[Array, Array]:
+    """cos and sin of 2π `turns`. In float32 they are polynomials, which XLA can vectorise."""
+    if turns.dtype == jnp.float64:
+        return jnp.cos(2 * np.pi * turns), jnp.sin(2 * np.pi * turns)
+    turns = turns - jnp.round(turns)
+    cos, sinc = (
+        functools.reduce(lambda total, term: total * turns**2 + term, series)
+        for series in (_COSINE, _SINC)
+    )
+    return cos, 2 * np.pi * turns * sinc
 
 
 def in_chunks(function: Callable[..., Any], *arrays: Any, size: int) -> Any:

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from experiments.cli import keep_compilations, main
+from experiments.cli import main
+from experiments.startup import keep_compilations
 
 keep_compilations()
 gc.set_threshold(200_000)  # as the command does

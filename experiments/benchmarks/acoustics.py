@@ -68,8 +68,8 @@ def propagation(scale: float, folder: Path) -> Job:
         Medium(attenuation_db_cm_mhz=0),
     )
 
-    def at(plane: jax.Array, water: Medium, distance: jax.Array) -> jax.Array:
-        return propagate(plane, water, frequency=frequency, spacing=spacing, distance=distance)
+    def call() -> jax.Array:
+        return propagate(plane, water, frequency=frequency, spacing=spacing, distance=distances)
 
     def case() -> dict[str, Any]:
         f = np.fft.fftfreq(nodes, spacing)
@@ -80,5 +80,4 @@ def propagation(scale: float, folder: Path) -> Job:
         scalars = {"frequency": frequency, "spacing": spacing}
         return scalars | {"plane": plane, "distances": distances, "reference": np.abs(exact)}
 
-    planes = jax.jit(jax.vmap(at, (None, None, 0)))
-    return Job(f"{nodes}² points to 32 planes", lambda: planes(plane, water, distances), case=case)
+    return Job(f"{nodes}² points to 32 planes", call, case=case)

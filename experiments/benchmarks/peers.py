@@ -25,12 +25,12 @@ def megabytes(usage: resource.struct_rusage) -> float:
 
 
 def time_calls(call: Callable[[], Any], folder: Path, compiles: bool = True) -> dict[str, float]:
-    """Time a first call, then take the best of those that fit in half a second, or one.
+    """Time a first call, then take the best of those that fit in 1.5 s, or one.
 
     `error` is the result's largest difference from the folder's reference, over the latter's peak.
     """
     seconds, result = [], None
-    while not seconds or (len(seconds) < 20 and sum(seconds[compiles:]) < 0.5):
+    while not seconds or (len(seconds) < 200 and sum(seconds[compiles:]) < 1.5):
         started, result = time.perf_counter(), None
         result = call()
         seconds.append(time.perf_counter() - started)
@@ -81,7 +81,7 @@ def pinton(case: dict[str, Any], folder: Path, checkout: str) -> dict[str, float
 
 
 def jwave(case: dict[str, Any], folder: Path) -> dict[str, float]:
-    """`angular_spectrum` under jit and vmap, as ours is, with no padding or restriction."""
+    """`angular_spectrum` under jit and vmap, with no padding or restriction."""
     jax, peer = importlib.import_module("jax"), importlib.import_module("jwave")
     harmonic = importlib.import_module("jwave.acoustics.time_harmonic")
     domain = peer.Domain(case["plane"].shape, (float(case["spacing"]),) * 2)

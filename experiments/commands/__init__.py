@@ -1,1 +1,14 @@
-"""One module per `fusjax` subcommand, each with `add_arguments` and `run`."""
+"""One module per `fusjax` subcommand, each with `add_arguments` and `run`.
+
+Each imports its work inside `run`, so that help and mistakes in the arguments are answered at once.
+"""
+
+import argparse
+from pathlib import Path
+
+
+def add_output(parser: argparse.ArgumentParser, default: str) -> None:
+    """Add `-o` and `--no-report`. An output whose `default` does not end in .nc is a folder."""
+    parser.add_argument("-o", "--output", type=Path, default=default, help="default: %(default)s")
+    parser.add_argument("--no-report", action="store_true", help="write no HTML report")
+    parser.set_defaults(writes_folder=not default.endswith(".nc"))

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from experiments.cli import add_output
+from experiments.commands import add_output
 from fusjax.errors import naming
 from fusjax.report.page import Report
 

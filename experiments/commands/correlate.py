@@ -3,11 +3,7 @@
 import argparse
 from pathlib import Path
 
-from experiments.cli import add_output
-from fusjax.io.probe import load_probe
-from fusjax.io.recordings import correlate_file
-from fusjax.io.results import save_result
-from fusjax.report.curves import correlation_report
+from experiments.commands import add_output
 from fusjax.report.page import Report
 
 
@@ -26,6 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Report:
+    from fusjax.io.probe import load_probe
+    from fusjax.io.recordings import correlate_file
+    from fusjax.io.results import save_result
+    from fusjax.report.curves import correlation_report
+
     probe = load_probe(args.probe)
     curves = correlate_file(args.frames, probe)
     save_result(curves, args.output, "g2", probe)

@@ -3,18 +3,14 @@
 import argparse
 from pathlib import Path
 
-from experiments.cli import add_output
+from experiments.commands import add_output
 from fusjax.errors import InputError, naming
-from fusjax.io.curves import load_curves
-from fusjax.io.flow import fit_curves
-from fusjax.io.probe import load_probe
-from fusjax.io.results import save_result
-from fusjax.io.settings import Unit
-from fusjax.report.curves import flow_report
 from fusjax.report.page import Report
 
 
 def seconds(text: str) -> float:
+    from fusjax.io.settings import Unit
+
     return Unit("s", 0, 1e9)(text)
 
 
@@ -40,6 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Report:
+    from fusjax.io.curves import load_curves
+    from fusjax.io.flow import fit_curves
+    from fusjax.io.probe import load_probe
+    from fusjax.io.results import save_result
+    from fusjax.report.curves import flow_report
+
     probe = load_probe(args.probe)
     curves, skipped = load_curves(args.curves)
     if args.output.exists() and any(

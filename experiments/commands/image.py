@@ -4,14 +4,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from experiments.cli import add_output
+from experiments.commands import add_output
 from fusjax.errors import InputError, naming
-from fusjax.io.probe import load_probe
-from fusjax.io.results import save_result
-from fusjax.io.windows import load_windows
-from fusjax.padi.imaging import check_probe, reconstruct
-from fusjax.padi.networks import load_imager
-from fusjax.report.images import images_report, save_animation
 from fusjax.report.page import Report
 
 
@@ -26,6 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Report:
+    from fusjax.io.probe import load_probe
+    from fusjax.io.results import save_result
+    from fusjax.io.windows import load_windows
+    from fusjax.padi.imaging import check_probe, reconstruct
+    from fusjax.padi.networks import load_imager
+    from fusjax.report.images import images_report, save_animation
+
     video = args.output.with_suffix(".gif")
     if video == args.output:
         raise InputError(f"{video}: the animation takes this name; end the output in .nc")

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from experiments.cli import add_output
+from experiments.commands import add_output
 from fusjax.report.page import Report
 
 

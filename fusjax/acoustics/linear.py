@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Complex, Float, ScalarLike
 
 from fusjax.acoustics.media import Medium
+from fusjax.arrays import check, leaf, phasor, real
 
 
 def direction_cosine(transverse_squared: ArrayLike, wavenumber: ArrayLike) -> Float[Array, "..."]:
@@ -36,34 +37,51 @@ def propagate(
     *,
     frequency: ScalarLike,
     spacing: ScalarLike,
-    distance: ScalarLike,
-) -> Complex[Array, "x y"]:
-    """Carry a complex pressure plane [Pa] `distance` [m] through the medium's first fluid.
+    distance: ScalarLike | Float[ArrayLike, " z"],
+) -> Complex[Array, "*z x y"]:
+    """Carry a complex pressure plane [Pa] each `distance` [m] through the medium's first fluid.
 
     Exact at every angle, with attenuation and dispersion. A negative distance goes back towards
     the source, as in holography; losses are then undone up to a factor of 100. Evanescent waves
     are dropped. The plane is periodic: pad it with zeros, or take steps with `absorbing_edge`.
+    A vector of distances takes less memory than `vmap` over them.
     """
-    if pressure.ndim != 2:
-        raise ValueError(f"pressure must be (x, y), got {pressure.shape}; use vmap")
+    distances = leaf(distance, "distance")
+    if pressure.ndim != 2 or distances.ndim > 1:
+        raise ValueError(
+            f"give an (x, y) plane and flat distances, not {pressure.shape}; use vmap"
+        )
+    check(frequency, "frequency", 0)
+    check(spacing, "spacing", 0)
+    return _propagate(pressure, medium, real(frequency), real(spacing), distances)
+
+
+@jax.jit
+def _propagate(
+    pressure: Array, medium: Medium, frequency: Array, spacing: Array, distances: Array
+) -> Array:
     kx, ky = (2 * jnp.pi * jnp.fft.fftfreq(n) / spacing for n in pressure.shape)
     cosine, lag, decay = axial_rates(kx[:, None] ** 2 + ky[None] ** 2, frequency, medium)
-    spectrum = jnp.where(cosine > 0, jnp.fft.fft2(pressure), 0)
-    # The barrier keeps this work out of the loop over distances that `vmap` makes.
-    a, b, lag, decay = jax.lax.optimization_barrier((spectrum.real, spectrum.imag, lag, decay))
-    gain = jnp.exp(jnp.minimum(-decay * distance, math.log(100)))
-    carrier = jnp.mod(frequency / medium.sound_speed * distance, 1)
-    cos, sin = _phasor(lag * (distance / (2 * math.pi)) + carrier)
-    return jnp.fft.ifft2(jax.lax.complex(gain * (a * cos - b * sin), gain * (a * sin + b * cos)))
+    # The transfer function is even, so the transforms can swap, and only this one is scaled.
+    spectrum = jnp.where(cosine > 0, jnp.fft.ifft2(pressure), 0)
+    # The barrier keeps this work out of the loop over distances.
+    a, b, lag, decay = jax.lax.optimization_barrier(
+        (spectrum.real, spectrum.imag, lag / (2 * math.pi), decay)
+    )
 
+    def at(distance: Array) -> Array:
+        gain = jnp.exp(jnp.minimum(-decay * distance, math.log(100)))
+        carrier = frequency / medium.sound_speed * distance
+        cos, sin = phasor(lag * distance + (carrier - jnp.round(carrier)))
+        return jnp.fft.fft2(jax.lax.complex(gain * (a * cos - b * sin), gain * (a * sin + b * cos)))
 
-def _phasor(turns: Array) -> tuple[Array, Array]:
-    """cos and sin of 2π `turns`, by series of the half angle, which vectorise as XLA's do not."""
-    half = math.pi * (turns - jnp.round(turns))
-    square, cos, sin = half**2, 1.0, 1.0
-    for n in range(20 if half.dtype == jnp.float64 else 12, 0, -2):
-        cos, sin = 1 - square * cos * (1 / (n * (n - 1))), 1 - square * sin * (1 / (n * (n + 1)))
-    return 1 - 2 * (half * sin) ** 2, 2 * half * sin * cos
+    if distances.ndim == 0:
+        return at(distances)
+    # Batches of up to 2 MB that divide the planes evenly, since a remainder would cost a copy.
+    count, most = len(distances), max(1, 2**18 // pressure.size)
+    if count <= most:
+        return jax.vmap(at)(distances)
+    return jax.lax.map(at, distances, batch_size=max(math.gcd(count, n + 1) for n in range(most)))
 
 
 def attenuate(

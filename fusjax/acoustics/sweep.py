@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -16,6 +15,7 @@ from fusjax.acoustics.march import march
 from fusjax.acoustics.media import Medium
 from fusjax.acoustics.plan import Plan
 from fusjax.acoustics.sources import Source
+from fusjax.programs import kept_jit
 
 Reduce = Callable[[Beam], PyTree]
 _DRIVES = PartitionSpec("drive")
@@ -50,7 +50,7 @@ def sweep(
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(drives)], *done)
 
 
-@eqx.filter_jit
+@kept_jit
 def _round(shared: tuple[Source, Medium, Plan], row: Array, keep: Reduce, mesh: Mesh) -> PyTree:
     def one(shared: tuple[Source, Medium, Plan], drive: Array) -> PyTree:
         source, medium, plan = shared

@@ -18,6 +18,7 @@ from fusjax.bos.dots import Dots
 from fusjax.bos.estimator import Readings
 from fusjax.bos.optics import Rig
 from fusjax.errors import InputError
+from fusjax.programs import kept_jit
 
 HARMONICS = 8
 LEVERS = (14, 220)
@@ -172,7 +173,7 @@ class SmearNetwork(nnx.Module):
         return Readings(*values, smeared=smeared > 0, pupil=float(pupil), faint=faint)
 
 
-@jax.jit(static_argnums=0)
+@kept_jit
 def _read(graph: Any, state: Any, rig: Rig, on: Array, off: Array, noise: Array) -> list[Array]:
     model = nnx.merge(graph, state)
     with jax.default_matmul_precision("highest"):

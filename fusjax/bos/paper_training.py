@@ -11,6 +11,7 @@ import scipy.linalg
 from jaxtyping import Array, Complex, Float, PRNGKeyArray
 from tqdm import tqdm
 
+from fusjax.arrays import phasor
 from fusjax.bos.optics import Projection, Rig
 from fusjax.bos.paper import HARMONICS, SHAPE, PaperNetwork, coordinates, rms_by_level
 from fusjax.bos.paper_beams import PaperBeams
@@ -19,8 +20,6 @@ from fusjax.learn.training import train
 
 L1, L2 = 2e-5, 2e-4
 BATCH = 1024
-_TURNS = np.linspace(0, 0.5, 99)
-_COSINE = np.polyfit(_TURNS**2, np.cos(2 * np.pi * _TURNS), 5)
 
 
 class PaperFit(NamedTuple):
@@ -44,10 +43,8 @@ def smear_dots(
 
 
 def _waves(shift: Float[Array, "dot instant"]) -> Float[Array, "dot wave instant"]:
-    """cos, then sin, of 2πk x `shift`, by a polynomial good to 1e-5 and far faster than cos."""
-    k, lag = np.meshgrid(np.arange(HARMONICS + 1), [0, 0.25])
-    turns = shift[:, None] * k.reshape(-1, 1) - lag.reshape(-1, 1)
-    return jnp.polyval(jnp.asarray(_COSINE), (turns - jnp.floor(turns + 0.5)) ** 2)
+    """cos, then sin, of 2πk x `shift`."""
+    return jnp.concatenate(phasor(shift[:, None] * np.arange(HARMONICS + 1)[:, None]), axis=1)
 
 
 def stream_svd(

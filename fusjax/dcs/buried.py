@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, ScalarLike
 
-from fusjax.arrays import leaf
+from fusjax.arrays import leaf, real
 from fusjax.dcs.green import lateral_modes, surface, transport
 from fusjax.dcs.probe import Probe
 
@@ -80,11 +80,12 @@ class Kernels(NamedTuple):
     coupling: Float[Array, "lag z z dx dy"]
 
 
-def _kernels(probe: Probe, grid: Grid, depths: Array, lags: ArrayLike, own: Array) -> Kernels:
+@jax.jit
+def _kernels(probe: Probe, grid: Grid, depths: Array, lags: Array, own: Array) -> Kernels:
     """For cells of `grid` at `depths`; no point counts as closer to a cell than `own`."""
     if (cells := math.prod(grid.shape) * len(depths)) > MAX_CELLS:
         raise ValueError(f"{cells} cells exceed the limit of {MAX_CELLS}; use larger cells")
-    lags = jnp.concatenate([jnp.zeros(1), jnp.asarray(lags, float)])
+    lags = jnp.concatenate([jnp.zeros(1), lags])
     modes = lateral_modes(probe.medium, probe.attenuation(lags), own / 8)
     face, points = surface(probe.medium), grid.points
     # Run backwards, a detector's light also enters as a beam, and diffuses from some way down.
@@ -157,7 +158,7 @@ class Flicker(eqx.Module):
         grid = grid.coarsened(cells)
         self.efficiency, self.area = leaf(efficiency, "efficiency", 0), grid.pixel.prod()
         depth, own = probe.medium.thickness.sum(keepdims=True), _SELF_SQUARE * jnp.sqrt(self.area)
-        self.kernels = _kernels(probe, grid, depth, lags, own)
+        self.kernels = _kernels(probe, grid, depth, real(lags), own)
 
     def __call__(self, rate: Float[Array, "x y"]) -> Float[Array, "channel lag"]:
         """g1 for a map of rates [Hz] that covers the grid's rectangle at any resolution."""
@@ -223,4 +224,4 @@ def voxel_correlation(
         loss = (weight * probe.dephasing(diffusion, speed, lag)).transpose(2, 0, 1).ravel()
         return loss * jnp.linalg.solve(jnp.eye(len(loss)) + matrix * loss[None], incident)
 
-    return _correlation(_kernels(probe, grid, depths, lags, _SELF_CUBE * side), lost)
+    return _correlation(_kernels(probe, grid, depths, real(lags), _SELF_CUBE * side), lost)

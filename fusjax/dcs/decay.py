@@ -4,7 +4,6 @@ G falls to 1/e where u = rate × lag is 1. In that variable the correlated noise
 the same few matrices, so an error bar costs one quadratic form and no factorisation.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from jax import Array, lax
 from jaxtyping import ArrayLike
 
 from fusjax.dcs.noise import g2_statistics
+from fusjax.programs import kept_jit
 
 LOG_U = np.linspace(-12, 8, 4001)
 _STEP = 1 / 64  # Of u, in the correlator that stands in for the real one in the noise matrices.
@@ -144,16 +144,17 @@ class Lags(NamedTuple):
     width: ArrayLike
 
 
-@functools.partial(jax.jit, static_argnames="ripples")
+@kept_jit
 def fit_decays(
     excess: ArrayLike, lags: Lags, shape: Shape, last: ArrayLike, weighted: ArrayLike, ripples: bool
-) -> Decay:
+) -> tuple:
     """Fit curves of g2 − 1, NaN where unused, up to u = `last`; and exp(−γ lag) to all lags.
 
     Lags count alike in the first fit, unless `weighted`: then by the inverse of a typical variance.
     `ripples`, too fine for an error of the model, measure the noise where no exposure is known.
+    Gives the fields of a `Decay`.
     """
-    return jax.vmap(lambda curve: _fit(curve, lags, shape, last, weighted, ripples))(excess)
+    return tuple(jax.vmap(lambda one: _fit(one, lags, shape, last, weighted, ripples))(excess))
 
 
 def _fit(

@@ -82,7 +82,7 @@ def fit_flow(
     group, batch = np.resize(group, len(curves)), max(1, min(64, 2**17 // len(lags)))
     scales, shapes = zip(*(_shape(probe, detector) for detector in first.tolist()), strict=True)
 
-    def fit_batch(rows: np.ndarray, ripples: bool) -> Decay:
+    def fit_batch(rows: np.ndarray, ripples: bool) -> tuple:
         shape = shapes[group[rows[0]]]
         falling = -np.minimum.accumulate(np.asarray(shape.table)[:, 0])
         last = np.float32(np.exp(np.interp(-(min_g1**2), falling, LOG_U)))

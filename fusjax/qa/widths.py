@@ -4,9 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
-def full_width(
-    position: ArrayLike, profile: ArrayLike, level: float = 0.5
-) -> float:
+def full_width(position: ArrayLike, profile: ArrayLike, level: float = 0.5) -> float:
     """The width of the highest lobe at `level` × its peak; the default is the FWHM, or −6 dB.
 
     Crossings are interpolated linearly. The width is NaN when the lobe runs off either end or into

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from fusjax.report.page import Report
+from fusjax.report.page import Report, fix_layout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,6 +59,7 @@ def beam_report(beams: xr.Dataset) -> Report:
 
 
 def _axis(beam: xr.Dataset, figure: "Figure") -> None:
+    fix_layout(figure, left=0.08, right=0.98, bottom=0.13, top=0.92, wspace=0.15)
     axial, wave = figure.subplots(1, 2, width_ratios=[3, 2])
     z = beam.z.values * 1e3
     axial.plot(z, beam.axial_p_max.values / 1e6, "C3", label="p+")
@@ -76,6 +77,7 @@ def _axis(beam: xr.Dataset, figure: "Figure") -> None:
 def _maps(beam: xr.Dataset, figure: "Figure") -> None:
     from matplotlib.colors import PowerNorm
 
+    fix_layout(figure, left=0.08, right=0.95, bottom=0.13, top=0.97, wspace=0.35)
     z, x = beam.z.values * 1e3, beam.x.values * 1e3
     shown = (("intensity", 1e4, "W/cm²", 0.3), ("p_rms", 1, "Pa m", 1))
     for axes, (name, unit, label, gamma) in zip(figure.subplots(1, 2), shown, strict=True):

@@ -8,7 +8,7 @@ import xarray as xr
 
 from fusjax.qa.compare import SHIFTS, Check, Comparison
 from fusjax.report.map import draw_map
-from fusjax.report.page import Report
+from fusjax.report.page import Report, fix_layout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,6 +44,7 @@ def _describe(name: str, check: Check) -> str:
 
 def _draw(aligned: xr.Dataset, figure: "Figure") -> None:
     figure.set_size_inches(9, 7)
+    fix_layout(figure, left=0.09, right=0.96, bottom=0.08, top=0.96, wspace=0.25, hspace=0.5)
     panels = figure.subplot_mosaic("mr;dd;xz", height_ratios=(2, 3, 2.4))
     top = float(np.nanmax([aligned.p_rms, aligned.reference]))
     draw_map(panels["m"], aligned.p_rms, None, vmax=top)

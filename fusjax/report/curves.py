@@ -1,12 +1,13 @@
 """Reports on g2 curves and on the flow fitted to them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
-from fusjax.report.page import Report
+from fusjax.report.page import Report, fix_layout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +42,7 @@ def correlation_report(curves: xr.Dataset) -> Report:
         "counts per pixel and frame": float(curves.counts.mean()),
     }
     caption = "g2 averaged over the windows, and each channel's pixels (× dead, + hot)"
-    return Report("Correlation", metrics, {caption: lambda f: _draw_curves(f, curves)}, notes)
+    return Report("Correlation", metrics, {caption: partial(_draw_curves, curves)}, notes)
 
 
 def flow_report(flow: xr.Dataset, skipped: Sequence[str] = ()) -> Report:
@@ -63,14 +64,15 @@ def flow_report(flow: xr.Dataset, skipped: Sequence[str] = ()) -> Report:
         "median γ (1/s)": float(flow.gamma.median()),
     }
     figures = {
-        "Fitted values of each channel, with one standard error": lambda f: _draw_flow(f, flow),
-        "A curve of median flow index, and its fit": lambda f: _draw_fit(f, flow),
+        "Fitted values of each channel, with one standard error": partial(_draw_flow, flow),
+        "A curve of median flow index, and its fit": partial(_draw_fit, flow),
     }
     return Report("Blood flow", metrics, figures, notes)
 
 
-def _draw_flow(figure: "Figure", flow: xr.Dataset) -> None:
+def _draw_flow(flow: xr.Dataset, figure: "Figure") -> None:
     figure.set_figheight(6)
+    fix_layout(figure, left=0.11, right=0.88, bottom=0.09, top=0.95)
     panels = figure.subplots(3, sharex=True, height_ratios=(2, 1, 1))
     labels = {"bfi": "flow index (m²/s)", "beta": "β", "gamma": "γ (1/s)"}
     shown = flow.isel(channel=slice(16), time=slice(None, None, 1 + flow.sizes["time"] // 5000))
@@ -84,13 +86,12 @@ def _draw_flow(figure: "Figure", flow: xr.Dataset) -> None:
                 axes.plot(time, value, linewidth=0.8, label=channel)
                 axes.fill_between(time, value - error, value + error, alpha=0.15)
         axes.set(ylabel=label)
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), title="channel", loc="outside right upper"
-    )
+    figure.legend(*panels[0].get_legend_handles_labels(), title="channel", loc="upper right")
     panels[-1].set(xlabel="time (s)" if flow.time.attrs["units"] == "s" else "file number")
 
 
-def _draw_fit(figure: "Figure", flow: xr.Dataset) -> None:
+def _draw_fit(flow: xr.Dataset, figure: "Figure") -> None:
+    fix_layout(figure, left=0.11, right=0.88, bottom=0.14, top=0.97)
     axes = figure.subplots()
     axes.semilogx(flow.lag, flow.example_g2, ".", label="measured")
     axes.semilogx(flow.lag, flow.example_fit, label="fitted model")
@@ -99,7 +100,7 @@ def _draw_fit(figure: "Figure", flow: xr.Dataset) -> None:
     axes.legend()
 
 
-def _draw_curves(figure: "Figure", curves: xr.Dataset) -> None:
+def _draw_curves(curves: xr.Dataset, figure: "Figure") -> None:
     from matplotlib import colormaps
 
     left, right = figure.subplots(1, 2, width_ratios=(3, 2))

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from fusjax.qa.metrics import Focus, measure_focus, profiles
-from fusjax.report.page import Report
+from fusjax.report.page import Report, fix_layout
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,8 +30,7 @@ def _draw(result: xr.Dataset, focus: Focus, figure: "Figure") -> None:
     if np.isnan(focus.peak):
         draw_map(figure.subplots(), result.p_rms, "RMS projected pressure (Pa m)")
         return
-    # A fixed layout saves drawing the figure twice.
-    figure.set_layout_engine("none")
+    fix_layout(figure)
     figure.set_size_inches(9, 7)
     draw_map(
         figure.add_axes((0.09, 0.46, 0.93, 0.52)), result.p_rms, "RMS projected pressure (Pa m)"

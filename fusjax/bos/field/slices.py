@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from fusjax.arrays import phasor
 from fusjax.bos.field.smears import BINS, FEATURES, Smears
 from fusjax.bos.field.waves import HARMONICS, Expansion
 from fusjax.bos.field.window import ALONG, FREQUENCIES, SEEN, SLICES, frequency_grid
@@ -110,10 +111,10 @@ def cut_slices(smears: Smears, expansion: Expansion) -> Slices:
 
 def _characteristic(shift: Float[Array, "2 across instant"]) -> Float[Array, "across instant part"]:
     """On over off, less one, for whole dots displaced by (x, z) periods."""
-    x = 2 * np.pi * shift[0][..., None] * np.arange(-FREQUENCIES, FREQUENCIES + 1)
-    z = 2 * np.pi * shift[1][..., None] * np.arange(FREQUENCIES + 1)
+    x = shift[0][..., None] * np.arange(-FREQUENCIES, FREQUENCIES + 1)
+    z = shift[1][..., None] * np.arange(FREQUENCIES + 1)
     # Without the barrier, XLA takes every sine again for each product.
-    x, z = jax.lax.optimization_barrier(((jnp.cos(x), jnp.sin(x)), (jnp.cos(z), jnp.sin(z))))
+    x, z = jax.lax.optimization_barrier((phasor(x), phasor(z)))
     (cx, sx), (cz, sz) = (a[..., None] for a in x), (a[..., None, :] for a in z)
     parts = jnp.stack([cx * cz - sx * sz - 1, sx * cz + cx * sz], axis=-3)
     return parts.reshape(*shift.shape[1:], -1)
