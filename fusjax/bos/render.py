@@ -7,6 +7,7 @@ eight times each way. Its outer rim, half a pupil plus a cell wide, wraps around
 """
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -92,7 +93,8 @@ def filter_plane(
 
 def _table(projection: Projection, rig: Rig, dot: ScalarLike | None, **cell: Any) -> Array:
     periods = ray_displacement(projection, rig) / (rig.period * rig.pixel_pitch)
-    return shift_dots(periods, dot=rig.dot / rig.period if dot is None else dot, **cell)
+    shift = partial(shift_dots, dot=rig.dot / rig.period if dot is None else dot, **cell)
+    return jax.lax.map(shift, periods.swapaxes(0, 1))  # By rows, which stay in the cache.
 
 
 @eqx.filter_jit
