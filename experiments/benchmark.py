@@ -4,7 +4,9 @@ import importlib.metadata
 import json
 import os
 import platform
+import secrets
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,18 +14,16 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 from tqdm import tqdm
 
 from experiments.benchmarks import FEATURES, SIZES, peers
+from experiments.benchmarks.tables import as_markdown, draw_times
 from fusjax.io.files import write_text
 from fusjax.io.settings import Settings
 from fusjax.report.page import Report
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _FUSJAX = sys.executable, "-c", "from experiments.cli import main; raise SystemExit(main())"
 _WORKER = sys.executable, "-m", "experiments.benchmarks.worker"
@@ -38,7 +38,7 @@ class Interpreters(Settings):
 
 
 class Config(Settings):
-    features: list[str] = Field(min_length=1)
+    features: Annotated[list[str], Field(min_length=1)] | None
     sizes: list[Literal["small", "usual", "large"]] = Field(min_length=1)
     commands: bool
     peers: bool
@@ -47,7 +47,8 @@ class Config(Settings):
 
     @field_validator("features")
     @classmethod
-    def _known(cls, features: list[str]) -> list[str]:
+    def _known(cls, features: list[str] | None) -> list[str]:
+        features = features or ["startup", *FEATURES]
         if unknown := set(features) - {"startup", *FEATURES}:
             raise ValueError(f"no {', '.join(unknown)}; choose from startup, {', '.join(FEATURES)}")
         return list(dict.fromkeys(features))
@@ -69,13 +70,13 @@ def run(config: Config, out: Path) -> Report:
                 )
             except _Failed as failure:
                 notes.append(f"{name} failed: {failure}")
-            write_text(out / "tables.md", _tables(results))  # What is done survives a kill.
+            write_text(out / "tables.md", as_markdown(results))  # What is done survives a kill.
     for feature in results.values():
         absent = {name: row for name, row in feature.get("peers", {}).items() if "skipped" in row}
         notes += [f"Skipped {name}: {row['skipped']}." for name, row in absent.items()]
     machine = {"cores": os.cpu_count(), "processor": platform.machine()}
     machine |= {"python": platform.python_version(), "jax": importlib.metadata.version("jax")}
-    figures = {"Warm time of each function": partial(_draw, results)}
+    figures = {"Warm time of each function": partial(draw_times, results)}
     notes.append(f"Tables: {out / 'tables.md'}")
     return Report("Benchmarks", results | {"machine": machine}, figures, notes)
 
@@ -96,93 +97,77 @@ def _launch(command: Sequence[Any], folder: Path, cache: Path | None) -> tuple[f
     return seconds, peers.megabytes(usage), last
 
 
-def _startup(root: Path) -> dict[str, float]:
-    commands = {
-        "help_s": (*_FUSJAX, "--help"),
-        "import_jax_s": (sys.executable, "-c", "import jax"),
+def _time_function(name: str, sizes: str, root: Path) -> dict[str, Any]:
+    """Sizes ascend in one process and share one cache, so a first run pays only for new shapes."""
+    return json.loads(_launch((*_WORKER, "time", root, name, sizes), root, root / name / "cold")[2])
+
+
+def _prepare(name: str, sizes: str, root: Path) -> None:
+    if FEATURES[name].files or FEATURES[name].peers:
+        _launch((*_WORKER, "prepare", root, name, sizes), root, None)
+
+
+def _time_command(arguments: Sequence[str], folder: Path) -> tuple[float, float, str]:
+    """Each run has an output of its own, so that none resumes another."""
+    output = secrets.token_hex(4)
+    where = [f"hydra.run.dir=run_{output}"] if arguments[0] == "run" else ["-o", f"{output}.nc"]
+    return _launch((*_FUSJAX, *arguments, *where), folder, folder.parent / "cache")
+
+
+def _startup(root: Path) -> dict[str, Any]:
+    """Second runs of two commands, against their bound of three imports of JAX plus their work."""
+    timers = {
+        "help": partial(_launch, (*_FUSJAX, "--help"), root, None),
+        "import_jax": partial(_launch, (sys.executable, "-c", "import jax"), root, None),
     }
-    return {name: min(_launch(c, root, None)[0] for _ in range(3)) for name, c in commands.items()}
+    work = {}
+    for name in ("beam", "map"):
+        _prepare(name, "usual", root)
+        row = _time_function(name, "usual", root)["usual"]
+        timers[name] = partial(_time_command, row["command"], root / name / "usual")
+        work[name] = row["function"]["warm_s"]
+    rounds = [{name: timer()[0] for name, timer in timers.items()} for _ in range(6)][1:]
+    rows = {name: {"median_s": statistics.median(each[name] for each in rounds)} for name in timers}
+    rows["help"]["bound_s"] = 0.3
+    for name, seconds in work.items():
+        rows[name]["bound_s"] = 3 * rows["import_jax"]["median_s"] + seconds
+        shutil.rmtree(root / name)
+    return rows
 
 
 def _feature(name: str, config: Config, root: Path) -> dict[str, Any]:
-    """Sizes ascend in one process and share one cache, so a first run pays only for new shapes."""
-    sizes, folder = ",".join(size for size in SIZES if size in config.sizes), root / name
-    if FEATURES[name].files or FEATURES[name].peers:
-        _launch((*_WORKER, "prepare", root, name, sizes), root, None)
-    result = json.loads(_launch((*_WORKER, "time", root, name, sizes), root, folder / "cold")[2])
+    sizes = ",".join(size for size in SIZES if size in config.sizes)
+    _prepare(name, sizes, root)
+    result = _time_function(name, sizes, root)
     for size, row in result.items():
         if (arguments := row.pop("command")) and config.commands:
-            command = *_FUSJAX, *arguments, "-o", "result.nc"
-            first, warm = (_launch(command, folder / size, folder / "cache") for _ in range(2))
+            first, warm = (_time_command(arguments, root / name / size) for _ in range(2))
             row["command"] = {"first_s": first[0], "warm_s": warm[0], "memory_mb": warm[1]}
     if config.peers and "usual" in result and FEATURES[name].peers:
-        ours = result["usual"]["function"]["warm_s"]
-        result["peers"] = {
-            p: _peer(p, config, folder / "usual", ours) for p in FEATURES[name].peers
-        }
-    shutil.rmtree(folder)
+        result["peers"] = {peer: _peer(peer, name, config, root) for peer in FEATURES[name].peers}
+    shutil.rmtree(root / name)
     return result
 
 
-def _peer(name: str, config: Config, folder: Path, ours: float) -> dict[str, Any]:
+def _peer(name: str, feature: str, config: Config, root: Path) -> dict[str, Any]:
+    """The peer and we take turns, since a machine's pace drifts. Each keeps its best turn."""
     python = shutil.which(getattr(config.python, name, None) or sys.executable)
     if python is None:
         return {"skipped": f"python.{name} names no interpreter"}
+    folder = root / feature / "usual"
     command = [Path(python).absolute(), peers.__file__, name, folder]
     if name == "pinton":
         if config.pinton is None:
             return {"skipped": "name its checkout with pinton=FOLDER"}
         command.append(config.pinton.absolute())
-    try:
-        result = json.loads(_launch(command, folder, folder / name)[2])
-    except _Failed as failure:
-        return {"skipped": f"it failed with {failure}"}
-    return result if "skipped" in result else result | {"speed_up": result["warm_s"] / ours}
-
-
-def _tables(results: dict[str, Any]) -> str:
-    """The timings, the peers and the start-up as Markdown."""
-    timings = [["Feature", "Job", "First", "Warm", "MB", "Command: first", "Warm", "MB"]]
-    rivals = [["Peer", "Feature", "Its time", "Ours", "Speed-up", "Its error", "Ours"]]
-    for name, feature in results.items():
-        for number, row in enumerate(feature[size] for size in SIZES if size in feature):
-            timings.append([name * (number == 0), row["job"]])
-            for way in (row["function"], row.get("command")):
-                seconds = [f"{way[key]:.3g}" for key in ("first_s", "warm_s")] if way else ["", ""]
-                timings[-1] += [*seconds, f"{way['memory_mb']:.0f}" if way else ""]
-        for peer, row in feature.get("peers", {}).items():
-            if "skipped" not in row:
-                pair = row, feature["usual"]["function"]
-                times, errors = (
-                    [f"{x[k]:.{n}g}" for x in pair] for k, n in (("warm_s", 3), ("error", 2))
-                )
-                rivals.append([peer, name, *times, f"{row['speed_up']:.1f}", *errors])
-    startup = [["Start-up", "Seconds"]]
-    startup += [[name, f"{value:.3g}"] for name, value in results.get("startup", {}).items()]
-    return "\n".join(
-        "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *rows))
-        for head, *rows in (timings, rivals, startup)
-    )
-
-
-def _draw(results: dict[str, Any], figure: "Figure") -> None:
-    names = [name for name in results if name != "startup"]
-    figure.set_figheight(1.5 + 0.3 * len(names))
-    axes = figure.subplots()
-    for size in SIZES:
-        timed = [name for name in names if size in results[name]]
-        axes.plot(
-            [results[name][size]["function"]["warm_s"] for name in timed], timed, "o", label=size
-        )
-    for name in names:
-        for number, (peer, row) in enumerate(results[name].get("peers", {}).items()):
-            if "skipped" not in row:
-                axes.plot(row["warm_s"], name, "kx")
-                offset = 3, (3, -10)[number % 2]
-                axes.annotate(
-                    peer, (row["warm_s"], name), offset, textcoords="offset points", size=8
-                )
-    axes.set(xscale="log", xlabel="seconds; × marks a peer at the usual size")
-    axes.invert_yaxis()
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside right upper")
+    theirs, ours, started = [], [], time.perf_counter()
+    while len(theirs) < 5 and time.perf_counter() - started < 30:
+        try:
+            theirs.append(json.loads(_launch(command, folder, folder / name)[2]))
+        except _Failed as failure:
+            return {"skipped": f"it failed with {failure}"}
+        if "skipped" in theirs[-1]:
+            return theirs[-1]
+        ours.append(_time_function(feature, "usual", root)["usual"]["function"])
+    best, own = (min(turns, key=lambda turn: turn["warm_s"]) for turns in (theirs, ours))
+    return best | {"ours": own, "speed_up": best["warm_s"] / own["warm_s"]}

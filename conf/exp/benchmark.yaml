@@ -2,9 +2,7 @@
 # Time the features as functions and as commands, beside the peers that are at hand.
 experiment: benchmark
 
-# map_field and inversion can be named too; each adds minutes.
-features: [startup, beam, beam_cartesian, beam_gradient, propagation, rendering, map, compare,
-  g1_layers, g1_flicker, g1_voxels, spad_frames, correlate, fit, image]
+features: null  # all; or a list of startup and the names in experiments/benchmarks/__init__.py
 sizes: [small, usual, large]
 commands: true
 peers: true     # at the usual size; one that is absent is skipped with a note

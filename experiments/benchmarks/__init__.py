@@ -17,9 +17,13 @@ class Feature(NamedTuple):
 
 FEATURES = {
     "beam": Feature("acoustics", files=True),
+    "beam_round": Feature("acoustics", ("pinton",)),
     "beam_cartesian": Feature("acoustics", ("pinton",)),
     "beam_gradient": Feature("acoustics"),
     "propagation": Feature("acoustics", ("jwave", "kwave")),
+    "steepening": Feature("acoustics"),
+    "projection": Feature("acoustics"),
+    "patches": Feature("bos"),
     "rendering": Feature("bos"),
     "map": Feature("bos", files=True),
     "map_field": Feature("bos", files=True),
@@ -27,11 +31,20 @@ FEATURES = {
     "g1_layers": Feature("dcs"),
     "g1_flicker": Feature("dcs"),
     "g1_voxels": Feature("dcs"),
+    "g2_noise": Feature("dcs"),
     "spad_frames": Feature("dcs"),
     "correlate": Feature("dcs", ("scipy_fft", "multipletau"), files=True),
     "fit": Feature("dcs", ("curve_fit",), files=True),
     "image": Feature("dcs", files=True),
     "inversion": Feature("dcs", files=True),
+    "acquire": Feature("instruments", files=True),
+    "record": Feature("instruments", files=True),
+    "train_cwbos": Feature("learning"),
+    "train_padi": Feature("learning"),
+    "finetune_cwbos": Feature("learning", files=True),
+    "finetune_padi": Feature("learning", files=True),
+    "sensitivity": Feature("learning", files=True),
+    "design": Feature("learning"),
 }
 
 

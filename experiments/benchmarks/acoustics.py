@@ -8,7 +8,16 @@ import jax
 import numpy as np
 
 from experiments.benchmarks import Job
-from fusjax.acoustics import FocusedDisc, Medium, march, plan_beam, propagate
+from fusjax.acoustics import (
+    FocusedDisc,
+    Medium,
+    linear_projection,
+    march,
+    plan_beam,
+    propagate,
+    rusanov_step,
+)
+from fusjax.acoustics.plan import Solver
 from fusjax.io.beam import load_beam
 from fusjax.io.files import write_text
 from fusjax.io.settings import to_yaml
@@ -37,7 +46,7 @@ def _enlarged(case: dict[str, float], scale: float) -> tuple[FocusedDisc, str]:
     return source, f"radius {radius * 1e3:.1f} mm at {case['frequency'] / 1e6} MHz"
 
 
-def beam_cartesian(scale: float, folder: Path) -> Job:
+def beam_round(scale: float, folder: Path, solver: Solver = "axisymmetric") -> Job:
     (source, text), water = _enlarged(CASE_A, scale), Medium()
     z = np.arange(1, 25) / 16 * float(source.focus)
 
@@ -47,9 +56,26 @@ def beam_cartesian(scale: float, folder: Path) -> Job:
 
     return Job(
         f"{text}, 8 harmonics",
-        lambda: focal_peak(solver="cartesian", harmonics=8),
+        lambda: focal_peak(solver=solver, harmonics=8),
         case=lambda: {"source": [*CASE_A.values()], "reference": focal_peak(harmonics=24)},
     )
+
+
+def beam_cartesian(scale: float, folder: Path) -> Job:
+    return beam_round(scale, folder, "cartesian")
+
+
+def steepening(scale: float, folder: Path) -> Job:
+    amplitudes, water = np.linspace(1e5, 2e6, round(1e4 * scale)), Medium()
+    waves = np.outer(np.sin(np.arange(96) * np.pi / 48), amplitudes).astype(np.float32)
+    step = jax.jit(lambda waves: rusanov_step(waves, water, frequency=1e6, distance=0.01))
+    return Job(f"{len(amplitudes)} waves of 96 samples", lambda: step(waves))
+
+
+def projection(scale: float, folder: Path) -> Job:
+    source, water, side = FocusedDisc(*CASE_B.values()), Medium(), round(200 * scale**0.5)
+    x, z = np.linspace(-0.01, 0.01, side), np.linspace(0.04, 0.09, side)
+    return Job(f"case B on {side}² points", lambda: linear_projection(source, water, x, z))
 
 
 def beam_gradient(scale: float, folder: Path) -> Job:
@@ -63,10 +89,8 @@ def propagation(scale: float, folder: Path) -> Job:
     nodes = {0.1: 80, 1: 256, 10: 800}[scale]
     frequency, spacing, distances = 1e6, 0.5e-3, np.linspace(2e-3, 64e-3, 32)
     offsets = np.linalg.norm(np.indices((nodes, nodes)) - nodes / 2, axis=0)
-    plane, water = (
-        np.float32(np.exp(-((4 * offsets / nodes) ** 8))),
-        Medium(attenuation_db_cm_mhz=0),
-    )
+    plane = np.exp(-((4 * offsets / nodes) ** 8)).astype(np.float32)
+    water = Medium(attenuation_db_cm_mhz=0)
 
     def call() -> jax.Array:
         return propagate(plane, water, frequency=frequency, spacing=spacing, distance=distances)

@@ -16,7 +16,7 @@ from fusjax.bos.field import fit_field
 from fusjax.bos.maps import make_map
 from fusjax.bos.models import load_estimator
 from fusjax.bos.optics import Projection, Rig
-from fusjax.bos.render import Camera, render_photographs, shift_grid
+from fusjax.bos.render import Camera, render_patches, render_photographs, shift_grid
 from fusjax.bos.scenes import photograph, project_beam
 from fusjax.io.dng import write_dng
 from fusjax.io.references import load_map, load_reference
@@ -38,6 +38,13 @@ def _projection() -> Projection:
     return project_beam(FocusedDisc(*CASE_B.values()), Medium())
 
 
+def patches(scale: float, folder: Path) -> Job:
+    side, rig = 8 * round(5 * scale**0.5), _rig()
+    field = np.random.default_rng(0).normal(0, 500, (side, side, 8))
+    beam = Projection(field, spacing=(2e-4, 5e-4))
+    return Job(f"{side}² dots of 32² samples", lambda: render_patches(beam, rig))
+
+
 def rendering(scale: float, folder: Path) -> Job:
     rows, columns = (2 * round(n * scale**0.5) for n in (280, 640))
     beam, rig, camera = _projection(), _rig(), Camera((rows, columns))
@@ -47,14 +54,14 @@ def rendering(scale: float, folder: Path) -> Job:
     )
 
 
+def save_photographs(folder: Path, count: int) -> None:
+    shots = photograph(_projection(), _rig(), Camera(roll=0.01), repeats=10)
+    for number, shot in enumerate(itertools.islice(shots, count)):
+        write_dng(folder / f"{number:04}.dng", shot)
+
+
 def map(scale: float, folder: Path, field: bool = False) -> Job:
     count, photos = max(8, round(32 * scale)), folder / "photos"
-
-    def prepare() -> None:
-        photos.mkdir()
-        shots = photograph(_projection(), _rig(), Camera(roll=0.01), repeats=10)
-        for number, shot in enumerate(itertools.islice(shots, count)):
-            write_dng(photos / f"{number:04}.dng", shot)
 
     def call() -> xr.Dataset:
         estimator = load_estimator(None)
@@ -63,7 +70,10 @@ def map(scale: float, folder: Path, field: bool = False) -> Job:
         return fit_field(dots, _rig(), result) if field else result
 
     return Job(
-        f"{count} photographs of 560 × 1280", call, prepare, ("map", "photos", "--rig", str(RIG))
+        f"{count} photographs of 560 × 1280",
+        call,
+        lambda: save_photographs(photos, count),
+        ("map", "photos", "--rig", str(RIG)),
     )
 
 

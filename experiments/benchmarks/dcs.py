@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from experiments.benchmarks import Job
-from fusjax.dcs import Medium, Probe, fibre_spots, field_correlation, simulate_frames
+from fusjax.dcs import Medium, Probe, fibre_spots, field_correlation, g2_statistics, simulate_frames
 from fusjax.dcs.buried import Flicker, Grid, voxel_correlation
 from fusjax.dcs.flow import flowing
 from fusjax.io.curves import g2_dataset, load_curves, load_g2
@@ -65,6 +65,12 @@ def g1_voxels(scale: float, folder: Path) -> Job:
         f"{speed.size} voxels, {len(lags)} lags",
         lambda: voxel_correlation(probe, grid, lags, top=1.5e-3, speed=speed),
     )
+
+
+def g2_noise(scale: float, folder: Path) -> Job:
+    g1, lags = _g1(), np.arange(1, round(300 * scale**0.5) + 1)
+    noise = {"beta": 1 / 3, "counts": 0.5, "frames": 266_667}
+    return Job(f"a covariance of {len(lags)}² lags", lambda: g2_statistics(g1, lags, **noise))
 
 
 def spad_frames(scale: float, folder: Path) -> Job:
@@ -129,25 +135,31 @@ def fit(scale: float, folder: Path) -> Job:
     )
 
 
-def _save_windows(count: int, folder: Path) -> None:
-    from fusjax.padi.simulator import build_simulator, measure_curves
-    from fusjax.padi.targets import draw_targets
+def save_windows(count: int, folder: Path, **medium: float) -> None:
+    """g2.nc from the paper's probe, on its `medium` or another, and the paper's probe.yaml."""
+    from fusjax.padi import draw_targets, simulate_curves
 
-    excess = measure_curves(build_simulator(_settings()), draw_targets("circles", count), seed=0)
-    _save_inputs(g2_dataset(1 + excess, time=0.4 * np.arange(count), lag=LAGS), folder)
+    curves = simulate_curves(_settings().changed(medium=medium), draw_targets("circles", count))
+    _save_inputs(curves.drop_vars("rate"), folder)
+
+
+def save_imager(folder: Path) -> None:
+    """How long it has trained does not change its speed."""
+    from fusjax.padi import train_imager
+
+    if not folder.exists():
+        train_imager(_settings(), steps=20).imager.save(folder)
 
 
 def image(scale: float, folder: Path) -> Job:
     from fusjax.padi.imaging import reconstruct
     from fusjax.padi.networks import load_imager
-    from fusjax.padi.training import train_imager
 
     count, model = round(30 * scale), folder.parent / "model"
 
     def prepare() -> None:
-        _save_windows(count, folder)
-        if not model.exists():  # How long it has trained does not change its speed.
-            train_imager(_settings(), steps=20).imager.save(model)
+        save_windows(count, folder)
+        save_imager(model)
 
     return Job(
         f"{count} windows",
@@ -160,9 +172,9 @@ def image(scale: float, folder: Path) -> Job:
 def inversion(scale: float, folder: Path) -> Job:
     from fusjax.padi.inversion import invert
 
-    count = round(10 * scale)
+    count = round(60 * scale)
     return Job(
         f"{count} windows",
         lambda: invert(_settings(), load_g2(folder / "g2.nc")),
-        lambda: _save_windows(count, folder),
+        lambda: save_windows(count, folder),
     )
