@@ -69,15 +69,24 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 
 
 def _check_output(args: argparse.Namespace) -> None:
-    """Before the work starts, refuse an output that cannot be written or that is also an input."""
+    """Before the work starts, refuse an output that cannot be written or must not be lost."""
     output = args.output.resolve()
     folder = next((parent for parent in output.parents if parent.exists()), output)
     if not (folder.is_dir() and os.access(folder, os.W_OK)) or not output.name:
         raise InputError(f"{args.output}: cannot be written in {folder}; choose another with -o")
-    if output.exists() and output.is_dir() != args.writes_folder:
-        found, wanted = ("file", "folder") if args.writes_folder else ("folder", "file")
+    if output.exists() and output.is_dir() == bool(args.kind):
+        found, wanted = ("folder", "file") if args.kind else ("file", "folder")
         raise InputError(f"{args.output}: is a {found}; name a {wanted} with -o")
     given = [value for name, value in vars(args).items() if name != "output"]
     paths = [item for value in given for item in (value if isinstance(value, list) else [value])]
     if output.is_file() and output in [path.resolve() for path in paths if isinstance(path, Path)]:
         raise InputError(f"{args.output}: is also an input; choose another name with -o")
+    if output.is_file() and output.stat().st_size:
+        from fusjax.io.results import stored_kind
+
+        kind = stored_kind(output)
+        if kind != args.kind and (kind or output.suffix != ".nc"):
+            raise InputError(
+                f"{args.output}: holds no earlier {args.kind} result, so it is not replaced; "
+                "choose another name with -o"
+            )

@@ -65,8 +65,8 @@ def run(config: Config, out: Path) -> Report:
     _save(result, out)
     rows, novelty = {}, {}
     for name, model in {"before": imager, "after": result.imager}.items():
-        rows[name], _, distance = apply_imager(model, calibrated(model, curves, None))
-        novelty[name] = np.nanmedian(distance)
+        found = apply_imager(model, calibrated(model, curves, None))
+        rows[name], novelty[name] = found.rate, np.nanmedian(found.novelty)
     metrics = {"windows": curves.sizes["time"], "median_novelty": novelty, **_rig(result)}
     figures = {"The first windows": partial(draw_gallery, rows)}
     return Report("PaDI fine-tuning", metrics, figures, _notes(result))
@@ -74,7 +74,9 @@ def run(config: Config, out: Path) -> Report:
 
 def _trial(config: Config, imager: Imager, out: Path) -> Report:
     def look(model: Imager, test: Labelled) -> tuple[np.ndarray, float]:
-        rate = apply_imager(model, calibrated(model, as_curves(model.probe, test.curves), None))[0]
+        rate = apply_imager(
+            model, calibrated(model, as_curves(model.probe, test.curves), None)
+        ).rate
         return rate, score_images(rate, test.rate)["rms_error_hz"]
 
     def adapt(rig: ProbeSettings, seed: int) -> FineTuning:

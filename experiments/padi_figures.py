@@ -128,7 +128,7 @@ class Studies:
     def flow(self) -> Outcome:
         imager = self.imager(self.probe, "tubes", "default")
         curves, baseline = flowing_tubes(self.probe, 12, seed=self.config.seed)
-        found = apply_imager(imager, as_flicker(imager, calibrated(imager, curves, baseline)))[0]
+        found = apply_imager(imager, as_flicker(imager, calibrated(imager, curves, baseline))).rate
         speed = curves.speed.to_numpy()
         truth = speed * 12e3 / speed.max()
         rates = {f"{1e3 * v:.1f} mm/s": found[speed == v].mean() for v in np.unique(speed)}

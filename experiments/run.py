@@ -3,6 +3,7 @@
 import importlib
 import json
 import math
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +12,9 @@ from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from experiments.exits import plain_errors
 from experiments.startup import keep_compilations
@@ -64,11 +67,18 @@ def _launch(config: DictConfig) -> None:
 
 
 def main() -> None:
-    """Hydra exits with status 1 on a mistyped override; here that is bad input, status 2."""
-    try:
-        _launch()
-    except SystemExit as stop:
-        raise SystemExit(2 if stop.code == 1 else stop.code) from None
+    """A mistyped override is bad input like any other: one message, and exit status 2."""
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and prints none.
+    with plain_errors():
+        try:
+            _launch()
+        except OverrideParseException as error:
+            raise InputError(
+                f"{error.override}: not an override; write key=value, and a path with special "
+                "characters as \"key='PATH'\""
+            ) from None
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(" ".join(str(error).split("Config search path")[0].split())) from None
 
 
 if __name__ == "__main__":

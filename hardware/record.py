@@ -18,7 +18,7 @@ from fusjax.errors import InputError
 from fusjax.io.arrays import map_array
 from fusjax.io.frames import FOOTER_BYTES
 from fusjax.io.probe import ProbeSettings
-from fusjax.io.recordings import correlate_file
+from fusjax.io.recordings import correlate_file, load_lookup
 from fusjax.io.results import load_result, save_result
 from fusjax.padi.imaging import image_dataset
 from fusjax.padi.simulator import field_grid
@@ -92,10 +92,11 @@ def record(
             f"the PF32's frames are {SHAPE}, and a window may take {MAX_WINDOW_BYTES >> 30} GB; "
             "check the probe's spad.shape and spad.window"
         )
-    if spad.lookup is None and rates is not None and not simulated:
+    lookup = load_lookup(probe, SHAPE)
+    if lookup is None and rates is not None and not simulated:
         raise InputError("the probe has no spad.lookup, so fibres cannot be told apart; add it")
     plan = probe.model_dump(mode="json", exclude={"spad": {"lookup"}}) | {
-        "lookup": spad.lookup and zlib.crc32(map_array(spad.lookup).tobytes()),
+        "lookup": None if lookup is None else zlib.crc32(lookup.tobytes()),
         "patterns": None if rates is None else zlib.crc32(rates.data),
         "pumps": [pump.model_dump(include={"rate", "direction"}) for pump in bench.pumps],
         "count": bench.count,

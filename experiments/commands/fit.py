@@ -1,17 +1,21 @@
 """`fusjax fit`: g2 curves to blood flow index."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from experiments.commands import add_output
-from fusjax.errors import InputError, naming
+from fusjax.errors import naming
 from fusjax.report.page import Report
 
 
-def seconds(text: str) -> float:
+def _seconds(least: float, text: str) -> float:
     from fusjax.io.settings import Unit
 
-    return Unit("s", 0, 1e9)(text)
+    try:
+        return Unit("s", least, 1e9)(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,14 +27,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--probe", type=Path, required=True, help="probe.yaml")
     parser.add_argument(
-        "--min-lag", type=seconds, default="0.1us", help="skip afterpulsing; default: %(default)s"
+        "--min-lag",
+        type=partial(_seconds, 0),
+        default="0.1us",
+        help="skip afterpulsing; default: %(default)s",
     )
     parser.add_argument(
         "--min-g1", type=float, default=0.5, help="fit while g1 is above this; default: %(default)s"
     )
     parser.add_argument("--weighted", action="store_true", help="weight the lags by their noise")
     parser.add_argument(
-        "--exposure", type=seconds, help="for error bars: time per curve × pixels averaged"
+        "--exposure",
+        type=partial(_seconds, 1e-6),
+        help="for error bars: time per curve × pixels averaged",
     )
     add_output(parser, "flow.nc")
 
@@ -44,12 +53,6 @@ def run(args: argparse.Namespace) -> Report:
 
     probe = load_probe(args.probe)
     curves, skipped = load_curves(args.curves)
-    if args.output.exists() and any(
-        (folder / args.output.name).resolve() == args.output.resolve()
-        and args.output.name in curves.file
-        for folder in args.curves
-    ):
-        raise InputError(f"{args.output}: is also an input; choose another name with -o")
     options = {name: getattr(args, name) for name in ("min_lag", "min_g1", "weighted", "exposure")}
     with naming(f"{args.curves[0]}, with {args.probe}"):
         flow = fit_curves(curves, probe.build(), **options)

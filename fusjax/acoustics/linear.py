@@ -48,9 +48,7 @@ def propagate(
     """
     distances = leaf(distance, "distance")
     if pressure.ndim != 2 or distances.ndim > 1:
-        raise ValueError(
-            f"give an (x, y) plane and flat distances, not {pressure.shape}; use vmap"
-        )
+        raise ValueError(f"give an (x, y) plane and flat distances, not {pressure.shape}; use vmap")
     check(frequency, "frequency", 0)
     check(spacing, "spacing", 0)
     return _propagate(pressure, medium, real(frequency), real(spacing), distances)

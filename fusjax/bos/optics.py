@@ -140,7 +140,7 @@ class Projection(eqx.Module):
             (weights[i][:, 0] * weights[j][:, 1])[rest] * values[at[i][:, 0], at[j][:, 1]]
             for i, j in np.ndindex(4, 4)
         ]
-        return sum(taps[1:], taps[0])
+        return jnp.asarray(sum(taps))
 
 
 _STENCIL = 7

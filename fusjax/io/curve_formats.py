@@ -80,7 +80,7 @@ def read_csv(path: Path) -> Measurement:
             "write (s), (ms) or (us)"
         ) from None
     lag, g2 = _ordered(path, values[:, column] * factor, values[:, others].T)
-    if not unit and (lag[0] >= 5e-4 or lag[-1] > 1e3):
+    if not unit and not like_seconds(lag):
         raise InputError(
             f"{path}: lags from {lag[0]:g} to {lag[-1]:g} do not look like seconds; "
             "head the first column with its unit, as in 'lag (ms)'"
@@ -88,6 +88,11 @@ def read_csv(path: Path) -> Measurement:
     late = g2[:, len(lag) // 2 :]
     level = np.median(late[np.isfinite(late)]) if np.isfinite(late).any() else 1
     return Measurement(lag, g2 + (level < 0.8))
+
+
+def like_seconds(lag: np.ndarray) -> bool:
+    """Whether ascending lags of no stated unit can be taken for seconds."""
+    return bool(lag[lag > 0][0] < 5e-4 and lag[-1] <= 1e3)
 
 
 def _section(path: Path, lines: list[str], opening: str, closing: str) -> np.ndarray:

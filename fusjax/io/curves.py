@@ -8,11 +8,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from fusjax.errors import InputError
-from fusjax.io.curve_formats import read_alv, read_csv, read_sin
+from fusjax.errors import InputError, naming
+from fusjax.io.curve_formats import like_seconds, read_alv, read_csv, read_sin
 from fusjax.io.folders import natural_order
-from fusjax.io.results import load_result
-from fusjax.io.settings import unit_factor
+from fusjax.io.results import in_si, load_result
 
 _READERS = {".asc": read_alv, ".sin": read_sin, ".csv": read_csv, ".tsv": read_csv}
 _DAY = 86400
@@ -41,20 +40,27 @@ def g2_dataset(
 
 
 def load_g2(path: str | Path) -> xr.Dataset:
-    """Read g2.nc, ours or another program's, with lags in seconds."""
+    """Read g2.nc, ours or another program's, with lags and times in seconds.
+
+    A file that states no times gets its windows' numbers, with the units "1".
+    """
     curves = load_result(path, ["g2", "lag"])
     if set(curves.g2.dims) != {"time", "channel", "lag"} or not curves.g2.size:
         raise InputError(f"{path}: g2 must be (time, channel, lag), and not empty")
-    try:
-        factor = unit_factor(str(curves.lag.attrs.get("units", "s")), "s")
-        lag = curves.lag.to_numpy().astype(float) * factor
-        curves["g2"] = curves.g2.astype(np.float32)
-    except ValueError as error:
-        raise InputError(f"{path}: g2 or its lags cannot be read: {error}") from None
-    if not (np.all(np.isfinite(lag)) and lag[0] >= 0 and np.all(np.diff(lag) > 0)):
+    unit = "1" if "time" not in curves.coords or curves.time.attrs.get("units") == "1" else "s"
+    with naming(path):
+        curves["g2"] = curves.g2.copy(data=in_si(curves.g2.drop_attrs(), "1").astype(np.float32))
+        lag, time = in_si(curves.lag, "s").astype(float), in_si(curves.time, unit).astype(float)
+    if not (np.isfinite(lag).all() and lag[0] >= 0 and lag[-1] > 0 and np.all(np.diff(lag) > 0)):
         raise InputError(f"{path}: lags must ascend from one frame period; sort them")
-    curves = curves.assign_coords(lag=("lag", lag, {"units": "s"})).isel(lag=lag > 0)
-    return curves.transpose("time", "channel", "lag", ...)
+    if "units" not in curves.lag.attrs and not like_seconds(lag):
+        raise InputError(f"{path}: its lags do not look like seconds; give `lag` its `units`")
+    if not np.isfinite(time).all():
+        raise InputError(f"{path}: some times are missing; give each window's start")
+    if "exposure" in curves and not set(curves.exposure.dims) <= {"time", "channel"}:
+        raise InputError(f"{path}: exposure must be (time, channel); correct or remove it")
+    axes = {"lag": ("lag", lag, {"units": "s"}), "time": ("time", time, {"units": unit})}
+    return curves.assign_coords(axes).isel(lag=lag > 0).transpose("time", "channel", "lag", ...)
 
 
 class _Part(NamedTuple):
@@ -69,6 +75,7 @@ class _Part(NamedTuple):
     duration: float
     time_of_day: float = np.nan
     lookup: str = "given"
+    unit: str = "s"
 
 
 def load_curves(paths: str | Path | Iterable[str | Path]) -> tuple[xr.Dataset, list[str]]:
@@ -140,11 +147,12 @@ def _read(path: Path, number: int) -> _Part:
     if _is_netcdf(path):
         curves = load_g2(path)
         g2, time = curves.g2.to_numpy(), curves.time.to_numpy().astype(float)
-        exposure = np.broadcast_to(curves.get("exposure", np.nan), g2.shape[:2])
+        stated = curves.get("exposure", xr.DataArray(np.nan)).broadcast_like(curves.g2[..., 0])
+        exposure, unit = stated.transpose("time", "channel").to_numpy(), curves.time.units
         length = time[-1] - time[0] + (time[-1] - time[-2] if len(time) > 1 else np.nan)
-        duration = float(curves.attrs.get("duration", length))
+        duration = float(curves.attrs.get("duration", length if unit == "s" else np.nan))
         lag, lookup = curves.lag.to_numpy(), curves.attrs.get("lookup", "given")
-        return _Part(path, number, lag, g2, time, exposure, duration, lookup=lookup)
+        return _Part(path, number, lag, g2, time, exposure, duration, lookup=lookup, unit=unit)
     lag, g2, duration, clock = _READERS.get(path.suffix.lower(), read_csv)(path)
     if not np.isfinite(g2).any():
         raise InputError(f"{path}: every channel is empty; check the correlator's inputs")
@@ -155,7 +163,7 @@ def _read(path: Path, number: int) -> _Part:
 def _times(parts: list[_Part]) -> tuple[np.ndarray, str]:
     """Seconds by the files' clocks, else by their durations; else the files' numbers."""
     if len(parts) == 1:
-        return parts[0].time, "s"
+        return parts[0].time, parts[0].unit
     numbers = np.array([part.number for part in parts], float)
     steps = np.diff([part.time_of_day for part in parts]) % _DAY
     if np.all(steps < _DAY / 2) and steps.any():

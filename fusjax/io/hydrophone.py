@@ -9,8 +9,7 @@ import numpy as np
 import xarray as xr
 
 from fusjax.errors import InputError
-from fusjax.io.results import MAX_BYTES, load_result
-from fusjax.io.settings import unit_factor
+from fusjax.io.results import MAX_BYTES, in_si, load_result
 
 AXES = ("x", "y", "z", "time")
 _ALIASES = {"t": "time", "fs": "sample_rate", "sampling_rate": "sample_rate", "p": "pressure"}
@@ -70,18 +69,6 @@ def _read_mat(path: Path) -> dict[str, np.ndarray]:
             return {name: np.transpose(item[()]) for name, item in stored.items()}
     _check_size(path, sum(4 * math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)))
     return {name: np.asarray(item) for name, item in scipy.io.loadmat(path).items()}
-
-
-def in_si(variable: xr.DataArray, unit: str, assumed: str | None = None) -> np.ndarray:
-    """Values in `unit`, from the variable's own `units` or else from `assumed`."""
-    if variable.dtype.kind not in "uif":
-        raise InputError(f"{variable.name} must hold real numbers, not {variable.dtype}")
-    try:
-        factor = unit_factor(str(variable.attrs.get("units", assumed or unit)), unit)
-    except ValueError as error:
-        raise InputError(f"{variable.name}: {error}") from None
-    values = variable.values.astype(np.result_type(variable.dtype, np.float32), copy=False)
-    return values if factor == 1 else values * factor
 
 
 def on_axes(field: xr.DataArray, axes: dict[str, np.ndarray]) -> xr.DataArray:

@@ -86,7 +86,11 @@ def _map_plain_dng(path: Path) -> Photograph | None:
         if not (pattern and black and white and page.is_memmappable and page.dtype == np.uint16):
             return None
         greens = [colour == 1 for colour in pattern.value]
-        plain = isinstance(black.value, int) and file.byteorder == "<" and page.ndim == 2
+        plain = (
+            type(black.value) is type(white.value) is int
+            and file.byteorder == "<"
+            and page.ndim == 2
+        )
         if not plain or greens not in _BAYER or any(name in page.tags for name in _CORRECTIONS):
             return None
         _check_size(path, *page.shape)

@@ -27,7 +27,7 @@ def correlate_file(path: str | Path, probe: ProbeSettings) -> xr.Dataset:
     `lookup` then reads "calibrated", and channels are in the reading order of their spots.
     """
     recording, spad = open_frames(path, probe.spad), probe.spad
-    lookup = None if spad.lookup is None else _load_lookup(spad.lookup, recording, probe)
+    lookup = load_lookup(probe, recording.shape)
     with naming(path):
         _check_size(recording.frames // _step(probe), probe)
         if lookup is None:
@@ -107,15 +107,18 @@ def _check_size(windows: int, probe: ProbeSettings) -> None:
         )
 
 
-def _load_lookup(path: Path, recording: Recording, probe: ProbeSettings) -> np.ndarray:
+def load_lookup(probe: ProbeSettings, shape: tuple[int, ...]) -> np.ndarray | None:
+    """The pixel table that `spad.lookup` names, if any, checked against frames of `shape`."""
+    if (path := probe.spad.lookup) is None:
+        return None
     table, detectors = map_array(path), len(probe.detectors)
-    if table.shape not in (recording.shape, (np.prod(recording.shape),)):
+    if table.shape not in (shape, (np.prod(shape),)):
         raise InputError(
-            f"{path}: the lookup table is {table.shape}, but the frames are {recording.shape}; "
+            f"{path}: the lookup table is {table.shape}, but the frames are {shape}; "
             "give one channel number per pixel, and store frames as (time, row, column)"
         )
     with naming(path):
-        table = check_lookup(table).reshape(recording.shape)
+        table = check_lookup(table).reshape(shape)
     if detectors not in (1, table.max() + 1):
         raise InputError(
             f"{path}: has channels up to {table.max()}, but the probe has {detectors} detectors; "

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from fusjax.errors import InputError, naming
-from fusjax.io.hydrophone import in_si, load_variables, on_axes, scan_waveforms
-from fusjax.io.results import load_result
+from fusjax.io.hydrophone import load_variables, on_axes, scan_waveforms
+from fusjax.io.results import in_si, load_result
 from fusjax.qa.scans import project_scan
 
 

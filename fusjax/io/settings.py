@@ -4,10 +4,11 @@ import difflib
 import functools
 import math
 import re
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import pydantic
 import yaml
@@ -19,6 +20,13 @@ MAX_BYTES = 2**21
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
 # Names with one-digit powers, multiplied or divided. Pint itself would evaluate any arithmetic.
 _UNIT = re.compile(r"(?:1?\s*[/*·]?\s*(?>[^\W\d]+|[°%])(?:(?:\^|\*\*)?[-⁻]?[\d¹²³])?\s*){1,6}")
+_PLAINER = {
+    "missing": "missing; add it",
+    "path_type": "give the name of a file",
+    **dict.fromkeys(("model_type", "dict_type"), "give indented `key: value` lines under it"),
+    **dict.fromkeys(("tuple_type", "list_type"), "give a list, as in [1, 2]"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "give a whole number"),
+}
 
 
 @functools.cache
@@ -31,6 +39,8 @@ def _registry() -> Any:
 @functools.cache
 def unit_factor(written: str, unit: str) -> float:
     """How many of `unit` one of `written` is; `ValueError` if they measure different things."""
+    if written == unit:
+        return 1.0
     import pint
 
     try:
@@ -60,9 +70,11 @@ class Unit:
     high: float = math.inf
 
     def __call__(self, value: object) -> float:
-        match = _QUANTITY.fullmatch(str(value).strip().replace("−", "-"))
+        text = reprlib.repr(value) if isinstance(value, list | dict) else str(value)
+        match = _QUANTITY.fullmatch(text.strip().replace("−", "-"))
         if match is None:
-            raise ValueError(f"expected a finite number, got {value!r}")
+            found = "nothing" if value is None else f"{text!r:.60}"
+            raise ValueError(f"expected a finite number, got {found}")
         number = float(match[1]) * (unit_factor(match[2], self.unit) if match[2] else 1)
         if not (math.isfinite(number) and self.low <= number <= self.high):
             advice = f"; a bare number is in {self.unit}" if self.unit and not match[2] else ""
@@ -84,17 +96,29 @@ class Settings(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
+        if values is None:  # A heading whose lines are all commented out.
+            return {}
         if not isinstance(values, Mapping):
             return values
-        known = [field.alias or name for name, field in cls.model_fields.items()]
+        known = {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
         named = {key if key in known else str(key).lower(): item for key, item in values.items()}
         if len(named) < len(values):
             raise ValueError("a key is given twice, in different letter case")
-        for key in named.keys() - known:
-            close = difflib.get_close_matches(key, known, 1)
-            advice = f"did you mean '{close[0]}'?" if close else f"use {', '.join(known)}"
-            raise ValueError(f"unknown key '{key}'; {advice}")
+        for key, item in named.items():
+            if key not in known:
+                close = difflib.get_close_matches(key, known, 1)
+                advice = f"did you mean '{close[0]}'?" if close else f"use {', '.join(known)}"
+                raise ValueError(f"unknown key '{key}'; {advice}")
+            if isinstance(item, bool) and known[key] is not bool:
+                raise ValueError(f"{key} takes a value, not yes or no")
+            if isinstance(item, str) and item.lower() in _words(known[key]):
+                named[key] = item.lower()
         return named
+
+
+def _words(annotation: Any) -> list[Any]:
+    """The choices of a `Literal`, wherever it lies in an annotation."""
+    return [annotation, *(word for part in get_args(annotation) for word in _words(part))]
 
 
 class _Loader(yaml.SafeLoader):
@@ -124,12 +148,14 @@ def parse_settings(values: object, schema: type[Schema], origin: object = "setti
     try:
         return schema.model_validate(values)
     except pydantic.ValidationError as error:
-        faults = []
-        for fault in error.errors()[:3]:
-            text = "missing; add it" if fault["type"] == "missing" else fault["msg"]
-            where = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
-            faults.append(f"{where}: {text.removeprefix('Value error, ')}".removeprefix(": "))
-        raise InputError(f"{origin}: {'; '.join(dict.fromkeys(faults))}") from None
+        faults: dict[str, str] = {}
+        for fault in error.errors():
+            # Pydantic adds the names of a union's branches, and tries every branch.
+            where = ".".join(str(part) for part in fault["loc"] if re.fullmatch(r"\w+", str(part)))
+            text = _PLAINER.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+            if fault["type"] != "tuple_type" or where not in faults:
+                faults[where] = f"{where}: {text.removeprefix(f'{where}: ')}".removeprefix(": ")
+        raise InputError(f"{origin}: {'; '.join(list(faults.values())[:3])}") from None
 
 
 def load_settings(path: str | Path, schema: type[Schema]) -> Schema:
@@ -139,7 +165,7 @@ def load_settings(path: str | Path, schema: type[Schema]) -> Schema:
     if len(text) > MAX_BYTES:
         raise InputError(f"{path}: over {MAX_BYTES >> 20} MB; this is not a settings file")
     try:
-        values = yaml.load(text, _Loader)
+        values = yaml.load(text.replace("\xa0".encode(), b" "), _Loader)  # Pasted no-break spaces.
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise InputError(

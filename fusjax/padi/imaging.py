@@ -1,7 +1,7 @@
 """Measured curves to images, with the checks that keep a network within what it has learnt."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,8 @@ from fusjax.io.probe import ProbeSettings
 from fusjax.padi.features import sample_maps
 from fusjax.padi.networks import Imager
 from fusjax.padi.simulator import CHUNK, Labelled, build_simulator, expected_curves
+from fusjax.padi.targets import MAX_PIXELS
 
-MAX_PIXELS = 2**28
 ORDINARY, UNFAMILIAR = 1.3, 3.0
 """Above the first `novelty`, `rate_std` grows with it; above the second, a window is masked."""
 
@@ -34,25 +34,46 @@ def reconstruct(
     field = imager.probe.field
     if curves.sizes["time"] * field.shape[0] * field.shape[1] > MAX_PIXELS:
         raise InputError(f"the images would exceed {MAX_PIXELS:,} pixels; split the recording")
-    rate, std, novelty = apply_imager(imager, calibrated(imager, curves, baseline))
-    known = novelty < UNFAMILIAR
+    rate, std, novelty, haste = apply_imager(imager, calibrated(imager, curves, baseline))
+    remedy = "calibrate with --baseline, or adapt the model with +exp=finetune task=padi"
     if not np.nanmedian(novelty) < UNFAMILIAR:
         raise InputError(
             f"the curves lie {np.nanmedian(novelty):.1f} times as far out as the model's training "
-            "data, so they come from another probe or medium, or are far noisier; calibrate with "
-            "--baseline, or adapt the model with +exp=finetune task=padi"
+            f"data, so they come from another probe or medium, or are far noisier; {remedy}"
         )
+    # A faster medium would be drawn as flicker. Only a baseline rules it out.
+    usual = 0.0 if baseline is not None else float(np.nanmedian(haste)) / 1.2
+    if abs(usual) >= UNFAMILIAR:
+        raise InputError(
+            f"the curves decay {'faster' if usual > 0 else 'more slowly'} than the model's medium "
+            f"and {imager.targets} explain; {remedy}"
+        )
+    novelty = np.maximum(novelty, abs(usual))
+    known = novelty < UNFAMILIAR
     std *= np.maximum(1, novelty / ORDINARY)[:, None, None]
     rate[~known] = std[~known] = np.nan
     images = image_dataset(imager.probe, rate, curves.time)
+    images.time.attrs |= curves.time.attrs
     return images.assign(
         rate_std=(images.rate.dims, std, {"units": "Hz"}), novelty=("time", novelty, {"units": "1"})
     )
 
 
-def apply_imager(imager: Imager, excess: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rate, its standard deviation and the novelty of windows of g2 − 1, with no checks."""
-    return in_chunks(functools.partial(_apply, *nnx.split(imager)), excess, size=CHUNK)
+class Applied(NamedTuple):
+    """Each window's image [Hz] and its standard deviation, and how unusual its curves are.
+
+    `haste` is the part of that which a faster medium would cause, in standard deviations.
+    """
+
+    rate: np.ndarray
+    std: np.ndarray
+    novelty: np.ndarray
+    haste: np.ndarray
+
+
+def apply_imager(imager: Imager, excess: np.ndarray) -> Applied:
+    """Read windows of g2 − 1, with no checks."""
+    return Applied(*in_chunks(functools.partial(_apply, *nnx.split(imager)), excess, size=CHUNK))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -61,7 +82,11 @@ def _apply(graph: Any, state: Any, curves: jax.Array) -> tuple[jax.Array, ...]:
     components = imager.whiten(imager.project(curves))
     # The first component is the size of the signal. Among so many, its excess would be lost.
     novelty = jnp.maximum(jnp.sqrt((components**2).mean(1)), jnp.abs(components[:, 0]) / 1.6)
-    return *imager(curves), novelty
+    still, lags = imager.background[...], imager.probe.spad.lag_frames.astype(float)
+    stretch = jnp.asarray(jnp.gradient(still, lags, axis=1)) * lags[None]
+    before, after = imager.whiten(imager.project(jnp.stack([still, still + 0.01 * stretch])))
+    direction = (after - before) / jnp.linalg.norm(after - before)
+    return *imager(curves), novelty, jnp.matmul(components, direction, precision="highest")
 
 
 def image_dataset(probe: ProbeSettings, rate: np.ndarray, time: Any) -> xr.Dataset:

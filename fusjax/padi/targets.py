@@ -1,6 +1,7 @@
 """Random maps of flicker rate, in the families that the paper displays."""
 
 import functools
+import math
 import string
 from pathlib import Path
 from typing import Literal
@@ -12,9 +13,11 @@ from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from fusjax.dcs.buried import Grid
+from fusjax.errors import InputError
 
 Family = Literal["circles", "letters", "digits", "vessels", "tubes"]
 
+MAX_PIXELS = 2**28
 SLOW, FAST = 5e3, 10e3
 # Shapes are laid out in the millimetres of the paper's field, and scale with another's short side.
 _SHORT_SIDE = 10.56
@@ -37,7 +40,10 @@ def draw_targets(
     family: Family, count: int, *, seed: int = 0, grid: Grid | None = None
 ) -> Float[np.ndarray, "map x y"]:
     """`count` maps [Hz], by default on the paper's 48 × 64 pixels of 0.22 mm."""
-    return np.asarray(_draw_many(family, count, grid or Grid((48, 64), pixel=0.22e-3), seed))
+    grid = grid or Grid((48, 64), pixel=0.22e-3)
+    if count * math.prod(grid.shape) > MAX_PIXELS:
+        raise InputError(f"the maps would exceed {MAX_PIXELS:,} pixels; use fewer or smaller ones")
+    return np.asarray(_draw_many(family, count, grid, seed))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

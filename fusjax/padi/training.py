@@ -74,7 +74,7 @@ def train_imager(
         data = Labelled(curves[:kept], rate[:kept])
         result = fit(paper, _paper_loss, _paper_batch, optax.adam(8e-4), data)
         paper.error[...] = np.sqrt(
-            np.mean((apply_imager(paper, curves[kept:])[0] - rate[kept:]) ** 2, 0)
+            np.mean((apply_imager(paper, curves[kept:]).rate - rate[kept:]) ** 2, 0)
         )
         return result
 

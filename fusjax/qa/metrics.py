@@ -47,7 +47,7 @@ def sample_map(values: xr.DataArray, x: np.ndarray, z: np.ndarray) -> np.ndarray
 
 def profiles(values: xr.DataArray, focus: Focus) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Distances from the focus [m], and the map at them across and along the beam."""
-    step = min(np.diff(values.x).min(), np.diff(values.z).min()) / 2
+    step = _finest_step(values) / 2
     count = int(np.hypot(np.ptp(values.x.values), np.ptp(values.z.values)) / step)
     distance = np.arange(-count, count + 1) * step
     cos, sin = distance * np.cos(focus.heading), distance * np.sin(focus.heading)
@@ -82,8 +82,14 @@ def measure_focus(result: xr.Dataset) -> Focus:
     return Focus(highest, False, highest, std, x, z, heading, width, length)
 
 
+def _finest_step(values: xr.DataArray) -> float:
+    """The closest spacing of the map's points, unless it would make the whole map too many."""
+    axes = values.x.values, values.z.values
+    return max(min(np.diff(axis).min() for axis in axes), max(map(np.ptp, axes)) / 4000)
+
+
 def _heading(values: xr.DataArray) -> float:
-    step = min(np.diff(values.x).min(), np.diff(values.z).min())
+    step = _finest_step(values)
     axes = (np.arange(axis[0], axis[-1], step) for axis in (values.x.values, values.z.values))
     return find_heading(sample_map(values, *np.meshgrid(*axes, indexing="ij")))
 

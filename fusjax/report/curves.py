@@ -87,7 +87,7 @@ def _draw_flow(flow: xr.Dataset, figure: "Figure") -> None:
                 axes.fill_between(time, value - error, value + error, alpha=0.15)
         axes.set(ylabel=label)
     figure.legend(*panels[0].get_legend_handles_labels(), title="channel", loc="upper right")
-    panels[-1].set(xlabel="time (s)" if flow.time.attrs["units"] == "s" else "file number")
+    panels[-1].set(xlabel="time (s)" if flow.time.units == "s" else "file or window number")
 
 
 def _draw_fit(flow: xr.Dataset, figure: "Figure") -> None:

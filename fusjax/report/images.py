@@ -37,6 +37,10 @@ def draw_gallery(rows: Mapping[str, np.ndarray], figure: "Figure", titles: objec
     figure.colorbar(image, ax=axes, label="rate (kHz)", pad=0.01)
 
 
+def _moment(time: float, images: xr.Dataset) -> str:
+    return f"{time:.2f} s" if images.time.units == "s" else f"window {time:g}"
+
+
 def _top(rate: np.ndarray) -> float:
     """The top of the colour scale [Hz]; its floor keeps a blank image looking blank."""
     return max(5e3, float(np.nanmax(rate)))
@@ -69,7 +73,7 @@ def images_report(images: xr.Dataset) -> Report:
     size = " × ".join(f"{1e3 * float(np.ptp(images[a].values)):.1f}" for a in "xy")
     figures = {
         f"Images of {size} mm; x points down and y to the right": partial(
-            draw_gallery, rows, titles=[f"{time:.4g} s" for time in some.time.values]
+            draw_gallery, rows, titles=[_moment(time, images) for time in some.time.values]
         ),
         "Each window's mean rate, and its distance from the training data": partial(_draw, images),
     }
@@ -82,7 +86,11 @@ def _draw(images: xr.Dataset, figure: "Figure") -> None:
     top.set(ylabel="mean rate (kHz)", ylim=(0, None))
     bottom.plot(images.time, images.novelty, ".-")
     bottom.axhline(ORDINARY, color="0.6")
-    bottom.set(xlabel="time (s)", ylabel="novelty", ylim=(0, None))
+    bottom.set(
+        xlabel="time (s)" if images.time.units == "s" else "window",
+        ylabel="novelty",
+        ylim=(0, None),
+    )
 
 
 def save_animation(images: xr.Dataset, path: str | Path) -> None:
@@ -102,7 +110,7 @@ def save_animation(images: xr.Dataset, path: str | Path) -> None:
         pixels[-8:] = np.linspace(0, grey - 1, pixels.shape[1])
         frame = Image.fromarray(pixels)
         frame.putpalette(palette + [153] * 3 + [255] * 3)
-        caption = f"{moment:.2f} s    rate | rate_std    0 to {top / 1e3:.1f} kHz"
+        caption = f"{_moment(moment, images)}    rate | rate_std    0 to {top / 1e3:.1f} kHz"
         ImageDraw.Draw(frame).text((4, 2), caption, white)
         frames.append(frame)
     pace = np.clip(1e3 * np.median(np.diff(time)), 20, 2000) if len(time) > 1 else 1000

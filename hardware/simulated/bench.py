@@ -12,8 +12,8 @@ from fusjax.dcs.buried import flicker_correlation
 from fusjax.dcs.diffusion import field_correlation
 from fusjax.dcs.spad import fibre_spots, simulate_frames
 from fusjax.errors import InputError
-from fusjax.io.arrays import map_array
 from fusjax.io.probe import ProbeSettings
+from fusjax.io.recordings import load_lookup
 from fusjax.padi.simulator import field_grid
 from hardware.bench_settings import BenchSettings
 from hardware.protocols import Bench
@@ -149,11 +149,11 @@ class SimulatedBench:
             solved = flicker_correlation(probe, grid, rate, lags, efficiency=field.efficiency)
         logarithm = np.log(np.maximum(solved, 1e-9))
         g1 = np.exp([np.interp(np.arange(_STEPS[-1]), _STEPS, row) for row in logarithm])
-        lookup = fibre_spots(len(g1)) if spad.lookup is None else map_array(spad.lookup)
+        lookup = load_lookup(self.probe, SHAPE)
         self._windows += 1
         return simulate_frames(
             g1,
-            lookup.reshape(SHAPE),
+            fibre_spots(len(g1)) if lookup is None else lookup,
             frames,
             counts=np.mean(spad.counts),
             beta=float(np.mean(spad.beta)),

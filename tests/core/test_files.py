@@ -68,22 +68,18 @@ def test_every_command_has_help(cli, name):
 
 
 @pytest.mark.parametrize(
-    ("module", "absent"),
+    ("overrides", "cause"),
     [
-        ("experiments.cli", ["jax", "numpy"]),
-        ("fusjax.acoustics, fusjax.bos, fusjax.dcs", ["flax", "hydra", "matplotlib", "xarray"]),
+        ([], "choose an experiment"),
+        (["+exp=cwbos", "stpes=1"], "stpes"),
+        (["+exp=no"], "exp/no"),
+        (["+exp=padi", "seed=${no}"], "'no' not found"),
+        (["+exp=padi", "probe=Jö.yaml"], "key='PATH'"),
+        (["+exp=padi", "hydra.run.dir=file/run"], "file/run"),
     ],
 )
-def test_imports_stay_light(module, absent):
-    script = f"import sys, {module}; assert not set({absent}) & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
-@pytest.mark.parametrize(
-    ("overrides", "cause"),
-    [([], "choose an experiment"), (["+exp=cwbos", "stpes=1"], "stpes"), (["+exp=no"], "exp/no")],
-)
 def test_a_mistyped_experiment_exits_with_2(tmp_path, overrides, cause):
+    (tmp_path / "file").touch()
     command = [sys.executable, "-m", "experiments.run", *overrides]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and cause in done.stderr

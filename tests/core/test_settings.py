@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +11,7 @@ from fusjax.io.settings import Settings, Unit, load_settings, to_yaml
 class Example(Settings):
     focus: Annotated[float, Unit("m", 1e-3, 1)]
     count: int = 1
+    back: Literal["mirror", "black"] | None = None
 
 
 @pytest.mark.parametrize(
@@ -50,6 +51,16 @@ def test_files_as_editors_save_them(tmp_path, encoding):
     assert load_settings(path, Example) == loaded
 
 
+def test_choices_in_any_case_pasted_spaces_and_empty_sections(tmp_path):
+    class Whole(Settings):
+        part: Example
+        rest: Settings
+
+    text = "part:\n\xa0\xa0focus:\xa01 mm\n  back: Mirror\nrest:\n  # later\n"
+    (tmp_path / "a.yaml").write_text(text, encoding="utf-8")
+    assert load_settings(tmp_path / "a.yaml", Whole).part == Example(focus=1e-3, back="mirror")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -62,6 +73,9 @@ def test_files_as_editors_save_them(tmp_path, encoding):
         ("focsu: 0.1", "unknown key 'focsu'; did you mean 'focus'"),
         ("focus: 0.1\nfocus: 0.2", "line 2: 'focus' is repeated"),
         ("count: 2", "focus: missing"),
+        ("focus:", "got nothing"),
+        ("focus: 0.1\ncount: yes", "count takes a value"),
+        ("focus: 0.1\ncount: 2.5", "count: give a whole number"),
         ("focus:\n\t- 1", "line 2"),
         ("", "no settings"),
         ("\x00\x01", "not YAML"),

@@ -106,12 +106,27 @@ def test_each_fibres_beta_is_found_and_a_baseline_removes_misplacement(trained):
     assert explained(reconstruct(trained.imager, curves)) < matched - 0.1
 
 
+@pytest.mark.parametrize(("factor", "words"), [(1.07, "faster"), (0.94, "more slowly")])
+def test_another_medium_is_not_drawn_as_flicker(trained, factor, words):
+    rig = paper_probe().changed(medium={"diffusion": 5.4e-13 * factor})
+    curves, baseline = simulate_curves(rig, TRUTH), simulate_curves(rig, 0 * TRUTH[:20], seed=1)
+    with pytest.raises(InputError, match=f"decay {words}.*--baseline"):
+        reconstruct(trained.imager, curves)
+    assert explained(reconstruct(trained.imager, curves, baseline=baseline)) > 0.65
+
+
+def test_error_bars_hold_in_a_slightly_faster_medium(trained):
+    rig = paper_probe().changed(medium={"diffusion": 5.4e-13 * 1.03})
+    images = reconstruct(trained.imager, simulate_curves(rig, TRUTH))
+    assert ((images.rate - TRUTH) ** 2).mean() < 1.2 * (images.rate_std**2).mean()
+
+
 def test_other_dynamics_are_recast_as_flicker(trained):
     imager, excess = trained.imager, simulate_curves(paper_probe(), TRUTH).g2.values - 1
     background, lag = np.asarray(imager.background[...]), np.arange(400)
     abrupt = background + (excess - background) * (2 + 3 * np.exp(-lag / 10))
     assert np.median(apply_imager(imager, abrupt)[2]) > 3
-    rate, _, novelty = apply_imager(imager, as_flicker(imager, abrupt))
+    rate, _, novelty, _ = apply_imager(imager, as_flicker(imager, abrupt))
     assert np.median(novelty) < 1.5 and score_images(rate, TRUTH)["variance_explained"] > 0.3
 
 
