@@ -1,11 +1,12 @@
 """Run the experiment that Hydra chooses: `python -m experiments.run +exp=NAME key=value`."""
 
+import contextlib
 import importlib
 import json
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,19 +60,12 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-@hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
-def _launch(config: DictConfig) -> None:
-    keep_compilations()
-    with plain_errors():
-        run_experiment(config, Path(HydraConfig.get().runtime.output_dir))
-
-
-def main() -> None:
+@contextlib.contextmanager
+def _plain_overrides() -> Iterator[None]:
     """A mistyped override is bad input like any other: one message, and exit status 2."""
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and prints none.
     with plain_errors():
         try:
-            _launch()
+            yield
         except OverrideParseException as error:
             raise InputError(
                 f"{error.override}: not an override; write key=value, and a path with special "
@@ -79,6 +73,19 @@ def main() -> None:
             ) from None
         except (HydraException, OmegaConfBaseException) as error:
             raise InputError(" ".join(str(error).split("Config search path")[0].split())) from None
+
+
+@hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
+def _launch(config: DictConfig) -> None:
+    keep_compilations()
+    with _plain_overrides():
+        run_experiment(config, Path(HydraConfig.get().runtime.output_dir))
+
+
+def main() -> None:
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors, and prints none.
+    with _plain_overrides():
+        _launch()
 
 
 if __name__ == "__main__":

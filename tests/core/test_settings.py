@@ -69,7 +69,7 @@ def test_choices_in_any_case_pasted_spaces_and_empty_sections(tmp_path):
         ("focus: 63.2 MHz", "does not convert to m"),
         ("focus: 1 mm**9**9**9", "not a unit"),
         ("focus: .nan", "finite"),
-        ("focus: true", "finite"),
+        ("focus: true", "not yes or no"),
         ("focsu: 0.1", "unknown key 'focsu'; did you mean 'focus'"),
         ("focus: 0.1\nfocus: 0.2", "line 2: 'focus' is repeated"),
         ("count: 2", "focus: missing"),
