@@ -44,10 +44,10 @@ def _describe(name: str, check: Check) -> str:
 
 def _draw(aligned: xr.Dataset, figure: "Figure") -> None:
     figure.set_size_inches(9, 7)
-    fix_layout(figure, left=0.09, right=0.96, bottom=0.08, top=0.96, wspace=0.25, hspace=0.5)
+    fix_layout(figure, left=0.09, right=0.95, bottom=0.08, top=0.96, wspace=0.35, hspace=0.5)
     panels = figure.subplot_mosaic("mr;dd;xz", height_ratios=(2, 3, 2.4))
     top = float(np.nanmax([aligned.p_rms, aligned.reference]))
-    draw_map(panels["m"], aligned.p_rms, None, vmax=top)
+    draw_map(panels["m"], aligned.p_rms, vmax=top)
     draw_map(panels["r"], aligned.reference, vmax=top)
     percent = 100 * aligned.difference / aligned.reference.max()
     reach = max(10.0, float(np.abs(percent).fillna(0).max()))

@@ -59,11 +59,11 @@ def images_report(images: xr.Dataset) -> Report:
         )
     metrics = {
         "windows": len(masked),
-        "masked_windows": int(masked.sum()),
-        "mean_rate_hz": float(images.rate.mean()),
-        "peak_rate_hz": float(images.rate.max()),
-        "mean_std_hz": float(images.rate_std.mean()),
-        "median_novelty": float(np.median(novelty[~masked])),
+        "masked windows": int(masked.sum()),
+        "mean rate (Hz)": float(images.rate.mean()),
+        "peak rate (Hz)": float(images.rate.max()),
+        "mean rate_std (Hz)": float(images.rate_std.mean()),
+        "median novelty": float(np.median(novelty[~masked])),
     }
     usable = np.flatnonzero(~masked)
     some = images.isel(
@@ -83,7 +83,8 @@ def images_report(images: xr.Dataset) -> Report:
 def _draw(images: xr.Dataset, figure: "Figure") -> None:
     top, bottom = figure.subplots(2, sharex=True)
     top.plot(images.time, images.rate.mean(("x", "y")) / 1e3, ".-")
-    top.set(ylabel="mean rate (kHz)", ylim=(0, None))
+    top.axhline(0, color="0.6")
+    top.set_ylabel("mean rate (kHz)")
     bottom.plot(images.time, images.novelty, ".-")
     bottom.axhline(ORDINARY, color="0.6")
     bottom.set(

@@ -84,7 +84,7 @@ def _text(value: Any) -> str:
         return ", ".join(map(_text, value))
     if value is None or value != value:
         return "not measured"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return f"{value:z.4g}" if isinstance(value, float) else str(value)
 
 
 def _png(draw: Draw) -> str:
