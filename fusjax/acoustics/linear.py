@@ -7,6 +7,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float, ScalarLike
 
 from fusjax.acoustics.media import Medium
@@ -44,39 +45,43 @@ def propagate(
     Exact at every angle, with attenuation and dispersion. A negative distance goes back towards
     the source, as in holography; losses are then undone up to a factor of 100. Evanescent waves
     are dropped. The plane is periodic: pad it with zeros, or take steps with `absorbing_edge`.
-    A vector of distances takes less memory than `vmap` over them.
+    For large planes, a vector of distances takes less memory than `vmap` over them.
     """
     distances = leaf(distance, "distance")
     if pressure.ndim != 2 or distances.ndim > 1:
         raise ValueError(f"give an (x, y) plane and flat distances, not {pressure.shape}; use vmap")
     check(frequency, "frequency", 0)
     check(spacing, "spacing", 0)
-    return _propagate(pressure, medium, real(frequency), real(spacing), distances)
+    return _propagate(pressure, medium, frequency, spacing, distances)
 
 
 @jax.jit
 def _propagate(
-    pressure: Array, medium: Medium, frequency: Array, spacing: Array, distances: Array
+    pressure: Array, medium: Medium, frequency: ScalarLike, spacing: ScalarLike, distances: Array
 ) -> Array:
-    kx, ky = (2 * jnp.pi * jnp.fft.fftfreq(n) / spacing for n in pressure.shape)
-    cosine, lag, decay = axial_rates(kx[:, None] ** 2 + ky[None] ** 2, frequency, medium)
-    # The transfer function is even, so the transforms can swap, and only this one is scaled.
-    spectrum = jnp.where(cosine > 0, jnp.fft.ifft2(pressure), 0)
-    # The barrier keeps this work out of the loop over distances.
-    a, b, lag, decay = jax.lax.optimization_barrier(
-        (spectrum.real, spectrum.imag, lag / (2 * math.pi), decay)
+    frequency, spacing = real(frequency), real(spacing)
+    # The transfer function is even. So half its rows give the rest, and the transforms can swap,
+    # which leaves the scaling to the one that runs once.
+    rows, columns = pressure.shape
+    spectrum, mirror = jnp.fft.ifft2(pressure), np.minimum(np.arange(rows), np.arange(rows, 0, -1))
+    square = jnp.fft.rfftfreq(rows)[:, None] ** 2 + jnp.fft.fftfreq(columns) ** 2
+    cosine, lag, decay = axial_rates(square * (2 * math.pi / spacing) ** 2, frequency, medium)
+    # The barriers keep XLA from repeating this work at each distance, and in each mirrored row.
+    travels, lag, decay = jax.lax.optimization_barrier(
+        (jnp.sign(cosine), lag / (2 * math.pi), decay)
     )
 
     def at(distance: Array) -> Array:
-        gain = jnp.exp(jnp.minimum(-decay * distance, math.log(100)))
+        gain = travels * jnp.exp(jnp.minimum(-decay * distance, math.log(100)))
         carrier = frequency / medium.sound_speed * distance
         cos, sin = phasor(lag * distance + (carrier - jnp.round(carrier)))
-        return jnp.fft.fft2(jax.lax.complex(gain * (a * cos - b * sin), gain * (a * sin + b * cos)))
+        transfer = jax.lax.optimization_barrier(jax.lax.complex(gain * cos, gain * sin))
+        return jnp.fft.fft2(transfer[mirror] * spectrum)
 
     if distances.ndim == 0:
         return at(distances)
-    # Batches of up to 2 MB that divide the planes evenly, since a remainder would cost a copy.
-    count, most = len(distances), max(1, 2**18 // pressure.size)
+    # Batches are small enough for the allocator to reuse, and leave no remainder to be copied.
+    count, most = len(distances), max(1, 3 * 2**20 // pressure.size)
     if count <= most:
         return jax.vmap(at)(distances)
     return jax.lax.map(at, distances, batch_size=max(math.gcd(count, n + 1) for n in range(most)))

@@ -109,6 +109,16 @@ def test_a_tilted_plane_wave_at_any_angle(m, n, distance):
     np.testing.assert_allclose(got, wave * np.exp(1j * kz * distance), atol=1e-4)
 
 
+@pytest.mark.parametrize(("shape", "count"), [((41, 40), 3), ((512, 512), 14)])
+def test_many_distances_at_once_match_the_angular_spectrum(shape, count):
+    plane, z = np.random.default_rng(0).normal(size=shape), np.linspace(-1e-3, 2e-3, count)
+    fx, fy = (np.fft.fftfreq(n, 1.2e-3) for n in shape)
+    kz = 2 * np.pi * np.sqrt((FREQUENCY / 1500) ** 2 - fx[:, None] ** 2 - fy**2)
+    expected = np.fft.ifft2(np.fft.fft2(plane) * np.exp(1j * np.multiply.outer(z, kz)))
+    got = propagate(plane, LOSSLESS, frequency=FREQUENCY, spacing=1.2e-3, distance=z)
+    np.testing.assert_allclose(got, expected, atol=1e-4)
+
+
 def test_holography_undoes_a_lossy_path():
     x, y = (np.arange(40)[:, None] - 15) / 5, (np.arange(41) - 22) / 4
     source, tissue = np.exp(-(x**2) - y**2) + 0j, Medium(1540, 1050, 4, 1.0, 1.1)

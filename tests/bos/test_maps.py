@@ -153,7 +153,6 @@ def test_what_cannot_be_read_is_refused(estimator):
         make_map(dots, Rig(beam_to_screen=0.006), estimator)
 
 
-@pytest.mark.slow
 def test_independent_photographs(shared, cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(shared / "acceptance")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
